@@ -1,0 +1,1 @@
+"""Constraints on a density, as linear rows on its weights."""

@@ -1,0 +1,77 @@
+"""Error messages for concrete constraints that a fit could not meet."""
+
+import bisect
+
+import jax
+import numpy as np
+from scipy.optimize import linprog
+
+from jaxbern.constraints.moments import Constraint, Expectation, Quantile, Variance
+from jaxbern.constraints.reading import Target
+from jaxbern.constraints.rows import Frame, constraint_rows
+from jaxbern.solvers.simplex_qp import Rows
+
+_rows = jax.jit(constraint_rows, static_argnums=2)
+
+_OWN_RULES = {
+    Variance: ", and a variance must be positive",
+    Quantile: ", and the probability must be strictly between 0 and 1",
+    Expectation: ", and the function must be finite inside the support",
+}
+
+
+def explain_bad_target(constraints: list[Constraint], targets: list[Target], frame: Frame) -> str:
+    """Name the first constraint whose numbers make no sense."""
+    with jax.enable_x64():
+        valid = np.asarray(_rows(targets, frame, 1)[1])
+    # A bad mean spoils a variance's row too, so blame the variance last.
+    index = min(np.flatnonzero(~valid), key=lambda k: targets[k].kind is Variance)
+    return (
+        f"{constraints[index]} is not valid: a target must be a finite number, at_least must not "
+        f"exceed at_most{_OWN_RULES.get(targets[index].kind, '')}."
+    )
+
+
+def explain_infeasible(
+    constraints: list[Constraint], targets: list[Target], frame: Frame, order: int, limit: int
+) -> str:
+    """Say which order above `order`, up to `limit`, is the least that meets the constraints."""
+    with jax.enable_x64():
+        rows = jax.tree.map(np.asarray, _rows(targets, frame, limit)[0])
+    # The rows of each lower order follow from the next by one step of elevation.
+    matrices = {limit: rows.matrix}
+    for size in range(limit - 1, order, -1):
+        share = np.arange(1, size + 1) / (size + 1)
+        above = matrices[size + 1]
+        matrices[size] = above[:, :-1] * (1 - share) + above[:, 1:] * share
+    # Elevation also shows that every order above a feasible one is feasible.
+    orders = range(order + 1, limit + 1)
+    least = bisect.bisect(orders, False, key=lambda m: _feasible(rows._replace(matrix=matrices[m])))
+    problem = (
+        f"{', '.join(map(str, constraints))} cannot be met on the support "
+        f"({frame.low:g}, {frame.high:g}) at order {order}"
+    )
+    if least < len(orders):
+        return f"{problem}. The least feasible order is {orders[least]}."
+    return (
+        f"{problem}, nor at any up to {limit}: infeasible. Check that the targets are in the "
+        "data's units, lie inside the support and agree with each other."
+    )
+
+
+def _feasible(rows: Rows) -> bool:
+    """Whether the least violation over the simplex, in units of the tolerance, is small enough."""
+    sides = np.concatenate([rows.matrix, -rows.matrix])
+    limits = np.concatenate([rows.upper, -rows.lower])
+    tolerance, bounded = np.tile(rows.tolerance, 2), np.isfinite(limits)
+    units = tolerance / tolerance.min()
+    count = sides.shape[1]
+    result = linprog(
+        np.append(np.zeros(count), 1.0),
+        A_ub=np.column_stack([sides, -units])[bounded],
+        b_ub=limits[bounded],
+        A_eq=[np.append(np.ones(count), 0.0)],
+        b_eq=[1.0],
+        options={"primal_feasibility_tolerance": 1e-10},
+    )
+    return bool(result.success and result.fun <= tolerance.min())

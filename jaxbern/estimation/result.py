@@ -1,0 +1,111 @@
+"""The result of a fit."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxbern.distributions.bernstein import Bernstein
+from jaxbern.numerics.arrays import as_numbers, is_traced
+from jaxbern.numerics.status import Status
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class Fit:
+    """A fitted density. `vmap` and `fit_path` give every field leading axes, which `[]` indexes.
+
+    Attributes:
+        density: the estimate. Its weights are NaN where the fit failed.
+        order: the order that was fitted.
+        objective: the value of the method's objective; NaN where the fit failed.
+        status: an integer from `Status`.
+    """
+
+    density: Bernstein
+    order: Array
+    objective: Array
+    status: Array
+
+    @property
+    def ok(self) -> Array:
+        """Whether the fit succeeded."""
+        return self.status == Status.OK
+
+    @property
+    def message(self) -> str:
+        """The status in words; for a batch, how many fits have each. Not under `jit`."""
+        codes, counts = np.unique(np.asarray(self.status), return_counts=True)
+        if self.status.ndim == 0:
+            return Status(codes[0]).message
+        return "\n".join(
+            f"{count:,} of {self.status.size:,}: {Status(code).message}"
+            for code, count in zip(codes, counts, strict=True)
+        )
+
+    def select(self, scores: ArrayLike) -> "Fit":
+        """The fit with the least score along the last axis, such as `pdca` gives for a path.
+
+        Failed fits, and scores that are NaN or +inf, are passed over. If none is left, a plain call
+        raises and a traced one returns a failed fit.
+        """
+        values = as_numbers(scores, "scores")
+        if not self.status.ndim or values.shape != self.status.shape:
+            raise ValueError(
+                f"select needs a path of fits and one score for each, but the fits have shape "
+                f"{self.status.shape} and the scores {values.shape}."
+            )
+        best, found = _select(self, values)
+        if not is_traced(found) and not self.status.ndim > 1 and not found:
+            raise ValueError(f"No fit can be selected: {Status.NO_SCORE.message}.")
+        return best
+
+    def __getitem__(self, index: Any) -> "Fit":
+        # NumPy checks the index; JAX would clamp it, and iteration would never end.
+        if not is_traced(index):
+            np.broadcast_to(0, self.status.shape)[index]
+        positions = jnp.arange(self.status.size).reshape(self.status.shape)[index]
+        axes = self.status.ndim
+        return jax.tree.map(lambda a: a.reshape(self.status.size, *a.shape[axes:])[positions], self)
+
+    def __repr__(self) -> str:
+        if is_traced(self) or not hasattr(self.status, "shape"):
+            return f"Fit(status={self.status})"
+        if self.status.ndim:
+            return f"Fit(shape={self.status.shape}, ok={np.sum(self.ok):,} of {self.status.size:,})"
+        if not self.ok:
+            return f"Fit(order={self.order}, failed: {self.message})"
+        support = f"({self.density.low:g}, {self.density.high:g})"
+        return f"Fit(order={self.order}, support={support}, objective={self.objective:g})"
+
+
+def make_fit(
+    weights: Array, low: Array, high: Array, order: Array, objective: Array, status: Array
+) -> Fit:
+    """A `Fit` in the precision of `low`, with NaN in place of a failed fit's numbers."""
+    ok = status == Status.OK
+    weights = jnp.where(ok[..., None], weights.astype(low.dtype), jnp.nan)
+    ends = (jnp.broadcast_to(end, status.shape) for end in (low, high))
+    density = Bernstein.tree_unflatten(False, (weights, *ends))
+    return Fit(density, order, jnp.where(ok, objective.astype(low.dtype), jnp.nan), status)
+
+
+@jax.jit
+def _select(fits: Fit, scores: Array) -> tuple[Fit, Array]:
+    usable = fits.ok & (scores < jnp.inf)
+    axis = scores.ndim - 1
+    index = jnp.argmin(jnp.where(usable, scores, jnp.inf), axis=axis, keepdims=True)
+
+    def take(array: Array) -> Array:
+        where = jnp.expand_dims(index, range(scores.ndim, array.ndim))
+        return jnp.take_along_axis(array, where, axis).squeeze(axis)
+
+    best, found = jax.tree.map(take, fits), usable.any(axis)
+    status = jnp.where(~found & fits.ok.any(axis), np.int32(Status.NO_SCORE), best.status)
+    density = best.density
+    parts = density.weights, density.low, density.high, best.order, best.objective, status
+    return make_fit(*parts), found

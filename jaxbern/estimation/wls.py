@@ -1,0 +1,81 @@
+"""The weighted least-squares objective of Thongjaem & Ghosh, as a quadratic form in the weights.
+
+With F_n the empirical cdf, F the Bernstein cdf and e = 3 / (8 n),
+
+    S(w) = sum_i W_i (F_n(x_i) - F(x_i, w))^2,    W_i = n / ((F_n(x_i) + e) (1 + e - F_n(x_i))).
+
+A product of two Bernstein monomials of degree m is one of degree 2m, so S depends on the data only
+through 3m + 3 sums.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbern.inputs.ecdf import Ecdf, empirical_cdf
+from jaxbern.inputs.sample import Sample
+from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.precision import host_or_traced
+from jaxbern.polynomials.binomials import halved_binomials
+from jaxbern.polynomials.power_sums import MAX_DEGREE, power_sums, table_rows
+
+MAX_FIT_ORDER = MAX_DEGREE // 2
+
+
+class Sums(NamedTuple):
+    """Sums over the data, with W scaled to sum to 1. The first two are `power_sums`."""
+
+    quadratic: Numbers
+    """Of W, at degree 2m."""
+    linear: Numbers
+    """Of W F_n, at degree m."""
+    constant: Numbers
+    """The sum of W F_n^2."""
+    total: Numbers
+    """The sum of W before scaling."""
+
+
+def row_weights(ecdf: Ecdf, size: Numbers) -> Numbers:
+    """W for one observation at each point."""
+    guard = 3 / (8 * size)
+    return size / ((ecdf.share + guard) * (guard + abs(1 - ecdf.share)))
+
+
+@host_or_traced("order")
+def summarise(xp: Any, sample: Sample, *, order: int) -> Sums:
+    """All that S needs of a sample, at `order` and every lower one."""
+    one_sample = functools.partial(_summarise, xp, order)
+    if xp is np:
+        return one_sample(sample)
+    elements = len(sample.values) * table_rows(2 * order) // 4
+    return lanewise(lambda s: in_chunks(jax.vmap(one_sample), s, elements=elements))(sample)
+
+
+def _summarise(xp: Any, order: int, sample: Sample) -> Sums:
+    ecdf = empirical_cdf(xp, sample)
+    weights = ecdf.mass * row_weights(ecdf, sample.size)
+    total = weights.sum()
+    weights = weights / total
+    tilted = weights * ecdf.share
+    return Sums(
+        quadratic=power_sums(xp, ecdf.points, weights, 2 * order),
+        linear=power_sums(xp, ecdf.points, tilted, order),
+        constant=(tilted * ecdf.share).sum(),
+        total=total,
+    )
+
+
+def gram_matrices(sums: Sums) -> Array:
+    """Q for each lane, such that S(w) = total w' Q w on the simplex."""
+    order = sums.linear.shape[-1] - 1
+    k = np.arange(order + 1)
+    # Column j holds the j-th cdf's coefficients on the monomials of `power_sums`.
+    cdfs = halved_binomials(order)[:, None] * (k[:, None] >= k[1:])
+    hankel = sums.quadratic[:, k[:, None] + k]
+    cross = sums.linear @ cdfs - sums.constant[:, None] / 2
+    return jnp.matmul((hankel @ cdfs).mT, cdfs) - cross[:, :, None] - cross[:, None, :]

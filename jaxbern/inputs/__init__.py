@@ -1,0 +1,1 @@
+"""Users' data and supports, checked once and mapped to the unit scale."""

@@ -1,0 +1,193 @@
+"""One variable's data, weights and support, checked once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbern.numerics.arrays import Numbers, as_numbers, as_scalar
+from jaxbern.numerics.precision import (
+    explain_unresolved,
+    float_dtype,
+    host_or_traced,
+    rounding,
+    unresolved,
+)
+from jaxbern.numerics.status import Checks, Status, list_rows
+
+
+class Sample(NamedTuple):
+    """Checked data: NumPy arrays in a plain call, tracers under a transformation."""
+
+    values: Numbers
+    """Shape (n,). A dropped row holds a stand-in."""
+    mass: Numbers | None
+    """How many observations each row counts for, in float64; None if each counts once."""
+    size: Numbers
+    """The sum of the masses: the number of observations, or Kish's effective number."""
+    low: Numbers
+    high: Numbers
+    """The support, in the precision of the result."""
+    rounding: Numbers
+    """The relative rounding of the caller's numbers."""
+    status: Numbers
+
+
+def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample:
+    """Check a caller's arguments: a fault raises if it is concrete and sets `status` if traced."""
+    values = read_column(x, "x")
+    if not len(values):
+        raise ValueError("x has no rows.")
+    ends = _read_support(support)
+    weights = read_weights(x, len(values), counts, sample_weight)
+    dtype = float_dtype(values)
+    return _check(values, ends, *weights, dtype=dtype, eps=rounding(dtype, *(ends or ())))
+
+
+def read_column(column: Any, name: str) -> Numbers:
+    """A vector of numbers, from shape (n,) or (n, 1)."""
+    values = as_numbers(column, name)
+    if values.ndim == 0 or values.shape[1:] not in [(), (1,)]:
+        raise ValueError(
+            f"{name} must be one variable, with shape (n,) or (n, 1), not {values.shape}. "
+            "Select one column, or use jax.vmap for several samples."
+        )
+    return values[:, 0] if values.ndim == 2 else values
+
+
+def read_weights(x: Any, rows: int, counts: Any, sample_weight: Any) -> list[Numbers | None]:
+    """`counts` and `sample_weight` as vectors that match the rows of `x`, or None."""
+    columns = []
+    for name, column in [("counts", counts), ("sample_weight", sample_weight)]:
+        values = None if column is None else read_column(column, name)
+        if values is not None and len(values) != rows:
+            raise ValueError(f"{name} has {len(values):,} rows, but x has {rows:,}.")
+        if _labelled_differently(x, column):
+            raise ValueError(
+                f"{name} has the row labels of x in another order. Reindex it to match x, "
+                "or pass .to_numpy() to pair the rows by position."
+            )
+        columns.append(values)
+    return columns
+
+
+def _labelled_differently(x: Any, column: Any) -> bool:
+    first, second = getattr(x, "index", None), getattr(column, "index", None)
+    if not (hasattr(first, "equals") and hasattr(second, "equals")):
+        return False
+    return not first.equals(second) and bool(first.isin(second).all())
+
+
+def _read_support(support: Any) -> tuple[Numbers, Numbers] | None:
+    """The two ends, or None for "range"."""
+    if isinstance(support, str) and support == "range":
+        return None
+    if isinstance(support, str | set | dict) or not hasattr(support, "__len__") or len(support) != 2:
+        raise ValueError(f'support must be (low, high) or "range", not {support!r}.')
+    low, high = support
+    return as_scalar(low, "The support's low end"), as_scalar(high, "The support's high end")
+
+
+@host_or_traced("dtype", "eps")
+def _check(
+    xp: Any,
+    given: Numbers,
+    ends: tuple[Numbers, Numbers] | None,
+    counts: Numbers | None,
+    sample_weight: Numbers | None,
+    *,
+    dtype: np.dtype,
+    eps: float,
+) -> Sample:
+    checks = Checks()
+    mass, size = _masses(xp, checks, len(given), counts, sample_weight)
+    kept = True if mass is None else mass > 0
+    values = xp.asarray(given, given.dtype if given.dtype == np.float32 else np.float64)
+    not_finite = ~xp.isfinite(values) & kept
+    checks.refuse(
+        not_finite,
+        Status.NOT_FINITE,
+        lambda: f"x holds missing or infinite values: {list_rows(given, not_finite)}. "
+        "Drop those rows, or give them a count of 0.",
+    )
+    if mass is not None:
+        values = xp.where(kept, values, xp.max(values, where=kept, initial=-np.inf))
+    least, greatest = values.min().astype(np.float64), values.max().astype(np.float64)
+
+    if ends is None:
+        checks.refuse(
+            least == greatest,
+            Status.NO_SPREAD,
+            lambda: f'support="range" needs two distinct values, but all are equal to {least}. '
+            "Give the support as (low, high)."
+            + (" If float32 merged them, set jax_enable_x64." if given.dtype == np.float32 else ""),
+        )
+        low, high = _widened_range(xp, values, mass, size, least, greatest)
+    else:
+        low, high = (end.astype(np.float64) for end in ends)
+    checks.refuse(
+        ~(xp.isfinite(low) & xp.isfinite(high) & (low <= high)) | (low == high),
+        Status.BAD_SUPPORT,
+        lambda: f"The support ({low}, {high}) must be finite, with low below high"
+        + (": it is reversed." if low > high else "."),
+    )
+    checks.refuse(
+        unresolved(low, high, dtype), Status.UNRESOLVED, lambda: explain_unresolved(low, high, dtype)
+    )
+
+    floor, ceiling = low - eps * abs(low), high + eps * abs(high)
+    checks.refuse(
+        (least < floor) | (greatest > ceiling),
+        Status.OUTSIDE_SUPPORT,
+        lambda: f"x lies outside the support ({ends[0]!s}, {ends[1]!s}): "  # type: ignore[index]
+        f"{list_rows(given, ((values < floor) | (values > ceiling)) & kept)}. "
+        "Widen the support, or drop those rows.",
+    )
+    low, high = low.astype(dtype), high.astype(dtype)
+    return Sample(values, mass, size, low, high, np.float64(eps), checks.status)
+
+
+def _masses(
+    xp: Any, checks: Checks, rows: int, counts: Numbers | None, sample_weight: Numbers | None
+) -> tuple[Numbers | None, Numbers]:
+    """Each row's mass, scaled to sum to Kish's sample size (sum w)^2 / sum w^2, and that size."""
+    if counts is None and sample_weight is None:
+        return None, np.float64(rows)
+    repeats, relative = (
+        xp.ones(rows) if column is None else column.astype(np.float64)
+        for column in (counts, sample_weight)
+    )
+    bad_counts = ~(xp.isfinite(repeats) & (repeats >= 0) & (repeats == xp.floor(repeats)))
+    checks.refuse(
+        bad_counts,
+        Status.BAD_WEIGHTS,
+        lambda: f"counts must be whole and not negative: {list_rows(repeats, bad_counts)}. "
+        "For relative weights use sample_weight.",
+    )
+    relative = xp.where(repeats > 0, relative, 0.0)
+    bad_weights = ~(xp.isfinite(relative) & (relative >= 0))
+    checks.refuse(
+        bad_weights,
+        Status.BAD_WEIGHTS,
+        lambda: f"sample_weight must be finite and not negative: {list_rows(relative, bad_weights)}.",
+    )
+    checks.refuse(
+        relative.max() == 0,
+        Status.NO_DATA,
+        lambda: "No rows are left: every row has a count or sample_weight of zero.",
+    )
+    relative = relative / relative.max()
+    total = repeats * relative
+    mass = total * (total.sum() / (total * relative).sum())
+    return mass, mass.sum()
+
+
+def _widened_range(
+    xp: Any, values: Numbers, mass: Numbers | None, size: Numbers, least: Numbers, greatest: Numbers
+) -> tuple[Numbers, Numbers]:
+    """Turnbull & Ghosh's support: the range, widened at each end by s / sqrt(n)."""
+    scaled = (values.astype(np.float64) - least) / (greatest - least)
+    weights = 1.0 if mass is None else mass
+    squares = xp.sum(weights * (scaled - xp.sum(weights * scaled) / size) ** 2)
+    # One row with nearly all the weight leaves n - 1 to rounding.
+    margin = (greatest - least) * xp.sqrt(squares / (size * xp.maximum(size - 1, 1e-12)))
+    return least - margin, greatest + margin

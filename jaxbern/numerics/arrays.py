@@ -1,0 +1,85 @@
+"""Conversion of whatever users hold into arrays of numbers."""
+
+import numbers
+import operator
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Numbers: TypeAlias = Any
+"""A NumPy array, a JAX array or a tracer."""
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any leaf is being traced by a JAX transformation."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def as_numbers(value: Any, name: str) -> Numbers:
+    """`value` as an array of real numbers, in the precision that it came in.
+
+    JAX arrays stay on their device. Masked and missing entries become NaN.
+    """
+    if isinstance(value, jax.Array):
+        array: Numbers = value
+    elif isinstance(value, list | tuple) and _holds_tracers(value):
+        array = jnp.asarray(value)
+    else:
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+        if array.dtype.kind in "OSUT":
+            array = _from_objects(np.asarray(value, dtype=object), name)
+    if not jnp.isdtype(array.dtype, ("bool", "integral", "real floating")):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
+    if isinstance(value, np.ma.MaskedArray):
+        array = np.where(np.ma.getmaskarray(value), np.nan, array)
+    return array
+
+
+def as_scalar(value: Any, name: str) -> Numbers:
+    """`value` as an array with no axes."""
+    array = as_numbers(value, name)
+    if array.ndim:
+        raise ValueError(
+            f"{name} must be one number, but has shape {array.shape}. Use jax.vmap for several."
+        )
+    return array
+
+
+def as_order(value: Any, limit: int) -> int:
+    """`value` as a Python integer between 1 and `limit`."""
+    if is_traced(value):
+        raise ValueError("An order sets array shapes, so it cannot be traced. Make it static.")
+    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+        raise ValueError(f"An order must be an integer, not {value!r}.")
+    order = operator.index(value)
+    if not 1 <= order <= limit:
+        raise ValueError(f"The order must be between 1 and {limit:,}, not {order:,}.")
+    return order
+
+
+def _holds_tracers(values: list[Any] | tuple[Any, ...]) -> bool:
+    # Looking at the types first keeps this quick on a list of a million floats.
+    return not set(map(type, values)) <= {float, int} and is_traced(values)
+
+
+def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:
+    result = np.empty(objects.shape)
+    for index, item in np.ndenumerate(objects):
+        where = f" in row {index[0]}" if index else ""
+        if isinstance(item, str | bytes):
+            raise ValueError(f"{name} holds text ({item!r}{where}). Convert it to numbers.")
+        if item is None or type(item).__name__ == "NAType":
+            result[index] = np.nan
+        elif isinstance(item, numbers.Number | np.bool_) and not isinstance(item, complex):
+            result[index] = item
+        else:
+            raise ValueError(
+                f"{name} must hold real numbers, not {type(item).__name__}{where}. "
+                "Pass a list, an array or a column."
+            )
+    return result

@@ -1,0 +1,69 @@
+"""The caller's precision, and float64 inside a float32 program.
+
+`jax.enable_x64()` governs tracing only. An outer `vmap` or `jit` batches and lowers the traced code
+after the context has closed. Elementwise work, sums, loops and gathers with int32 indices survive
+that; matrix products and `argmax` do not. Code that needs more goes through `lanes.lanewise`.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbern.numerics.arrays import Numbers, is_traced
+
+COARSEST_GRID = 1e-4
+"""The widest spacing of floats, as a share of a support's width, that still resolves it."""
+
+
+def float_dtype(*arrays: Numbers) -> np.dtype:
+    """The precision of a result: that of the floating `arrays`, or else JAX's default."""
+    floats = [array.dtype for array in arrays if jnp.issubdtype(array.dtype, jnp.floating)]
+    narrow = floats and all(dtype.itemsize <= 4 for dtype in floats)
+    return np.dtype(np.float32 if narrow else jnp.result_type(float))
+
+
+def rounding(dtype: np.dtype, *arrays: Numbers) -> float:
+    """The relative rounding of the coarsest among `dtype` and the floating `arrays`."""
+    return max(float(np.finfo(each).eps) for each in (dtype, *map(float_dtype, arrays)))
+
+
+def unresolved(low: Numbers, high: Numbers, dtype: np.dtype) -> Numbers:
+    """Whether `dtype` has too few values between `low` and `high`, or cannot hold the density."""
+    info = np.finfo(dtype)
+    width, reach = high - low, (abs(low + high) + (high - low)) / 2
+    coarse = reach * (float(info.eps) / 2) > COARSEST_GRID * width
+    return coarse | (reach > float(info.max) / 4) | (width < float(info.tiny) / float(info.eps))
+
+
+def explain_unresolved(low: Numbers, high: Numbers, dtype: np.dtype) -> str:
+    """The error message that goes with `unresolved`."""
+    remedy = "Shift or rescale the data"
+    if dtype == np.float32:
+        remedy += ', or use float64 values with jax.config.update("jax_enable_x64", True)'
+    return f"{dtype} cannot resolve the support ({low}, {high}). {remedy}."
+
+
+def host_or_traced(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Run `function(xp, *args, **static)` in float64, with NumPy or, if traced, with JAX.
+
+    NumPy needs no compilation, so a plain call costs nothing extra at a new sample size.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = jax.jit(functools.partial(function, jnp), static_argnames=static)
+
+        @functools.wraps(function)
+        def call(*args: Any, **options: Any) -> Any:
+            if is_traced(args):
+                with jax.enable_x64():
+                    return compiled(*args, **options)
+            with np.errstate(all="ignore"):
+                return function(np, *jax.tree.map(np.asarray, args), **options)
+
+        return call
+
+    return decorate

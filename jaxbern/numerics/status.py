@@ -1,0 +1,73 @@
+"""Faults: raised where values are concrete, reported as a status where they are traced."""
+
+import enum
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbern.numerics.arrays import Numbers, is_traced
+
+
+class Status(enum.IntEnum):
+    """Why a fit failed, or `OK`."""
+
+    OK = 0
+    BAD_WEIGHTS = 1
+    NO_DATA = 2
+    NOT_FINITE = 3
+    NO_SPREAD = 4
+    BAD_SUPPORT = 5
+    UNRESOLVED = 6
+    OUTSIDE_SUPPORT = 7
+    BAD_TARGET = 8
+    INFEASIBLE = 9
+    NOT_CONVERGED = 10
+    NO_SCORE = 11
+
+    @property
+    def message(self) -> str:
+        """The cause and its remedy."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "ok",
+    Status.BAD_WEIGHTS: "sample_weight must be finite and not negative, and counts whole too",
+    Status.NO_DATA: "every row has a count or weight of zero; keep at least one",
+    Status.NOT_FINITE: "the data hold a NaN or an infinity; drop those rows or weight them zero",
+    Status.NO_SPREAD: 'support="range" needs two distinct values; give (low, high)',
+    Status.BAD_SUPPORT: "the support must be finite, with low below high",
+    Status.UNRESOLVED: "the precision cannot resolve the support; rescale or set jax_enable_x64",
+    Status.OUTSIDE_SUPPORT: "some data lie outside the support; widen it or drop those rows",
+    Status.BAD_TARGET: "a constraint is NaN, reversed or out of range; check its arguments",
+    Status.INFEASIBLE: "no density of this order meets the constraints; raise it or relax them",
+    Status.NOT_CONVERGED: "the solver could not certify the optimum; try another order",
+    Status.NO_SCORE: "no successful fit has a finite score; include lower orders in the path",
+}
+
+
+class Checks:
+    """A series of checks, of which the first to fail raises or becomes `status`."""
+
+    def __init__(self) -> None:
+        self.status: Numbers = np.int32(Status.OK)
+
+    def refuse(self, faulty: Numbers, status: Status, explain: Callable[[], str]) -> None:
+        """Fail if any entry of `faulty` is true. `explain` is called on concrete values only."""
+        if is_traced(faulty):
+            self.status = first_failure(self.status, jnp.any(faulty) * np.int32(status))
+        elif np.any(faulty):
+            raise ValueError(explain())
+
+
+def first_failure(earlier: Numbers, later: Numbers) -> Numbers:
+    """`earlier` where it is a failure, and `later` elsewhere."""
+    return jnp.where(earlier != Status.OK, earlier, later).astype(jnp.int32)
+
+
+def list_rows(values: np.ndarray, faulty: np.ndarray, most: int = 5) -> str:
+    """The first few faulty values with their rows, counted from 0, for an error message."""
+    rows = np.flatnonzero(faulty)
+    listed = ", ".join(f"{values[row]!s} (row {row})" for row in rows[:most])
+    return listed + (f" and {rows.size - most:,} more" if rows.size > most else "")

@@ -1,0 +1,1 @@
+"""Bernstein polynomials: arrays in, arrays out, no statistics."""

@@ -1,0 +1,65 @@
+"""The Beta densities and cdfs that a Bernstein density mixes."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxbern.numerics.arrays import as_numbers, as_order
+from jaxbern.numerics.precision import float_dtype
+from jaxbern.polynomials.binomials import MAX_ORDER
+from jaxbern.polynomials.evaluation import terms
+from jaxbern.polynomials.points import Point
+
+
+def basis(u: ArrayLike, order: int) -> Array:
+    """Beta(u | j, order - j + 1) for j = 1..order, with shape `(*u.shape, order)`.
+
+    The densities are 0 outside [0, 1].
+    """
+    return _densities(_as_points(u), as_order(order, MAX_ORDER))
+
+
+def cdf_basis(u: ArrayLike, order: int) -> Array:
+    """The cdfs of the densities in `basis`, with the same shape."""
+    return _cdfs(_as_points(u), as_order(order, MAX_ORDER))
+
+
+def component_moments(order: int, dtype: DTypeLike) -> tuple[np.ndarray, np.ndarray]:
+    """The means and variances of the densities in `basis`."""
+    means = np.arange(1, order + 1) / (order + 1)
+    return means.astype(dtype), (means * means[::-1] / (order + 2)).astype(dtype)
+
+
+def _as_points(u: ArrayLike) -> Array:
+    points = as_numbers(u, "u")
+    return jnp.asarray(points, float_dtype(points))
+
+
+def _scaled_terms(u: Array, count: int, scale: float) -> Array:
+    log_scales = jnp.full(count, math.log(scale), u.dtype)
+    return terms(log_scales, Point(u, 1 - u), jnp.zeros((), u.dtype))
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _densities(u: Array, order: int) -> Array:
+    outside = (u < 0) | (u > 1)
+    inside = _scaled_terms(jnp.where(outside, 0.5, u), order, order)
+    return jnp.where(outside[..., None], 0.0, inside)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+@functools.partial(jax.jit, static_argnums=1)
+def _cdfs(u: Array, order: int) -> Array:
+    # The j-th cdf is the chance that a Binomial(order, u) is at least j.
+    tails = lax.cumsum(_scaled_terms(jnp.clip(u, 0, 1), order + 1, 1.0), u.ndim, reverse=True)
+    return jnp.minimum(tails[..., 1:] / tails[..., :1], 1)
+
+
+@_cdfs.defjvp
+def _cdfs_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return _cdfs(*primals, order), _densities(*primals, order) * tangents[0][..., None]

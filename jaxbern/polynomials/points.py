@@ -1,0 +1,54 @@
+"""Points of the unit interval, held so that both ends keep full precision."""
+
+from typing import NamedTuple, TypeAlias
+
+import jax.numpy as jnp
+from jax import Array
+
+
+class Point(NamedTuple):
+    """u and 1 - u, each computed from its own end."""
+
+    lower: Array
+    upper: Array
+
+    def logs(self) -> tuple[Array, Array]:
+        """log u and log(1 - u). A point that rounding put past an end counts as on it."""
+        return jnp.log(jnp.maximum(self.lower, 0)), jnp.log(jnp.maximum(self.upper, 0))
+
+    def fold(self) -> tuple[Array, Array, Array]:
+        """t = min(u, 1 - u) / max(u, 1 - u), log t, and log max(u, 1 - u)."""
+        near = jnp.maximum(jnp.minimum(self.lower, self.upper), 0)
+        ratio = near / (1 - near)
+        return ratio, jnp.log(ratio), jnp.log1p(-near)
+
+    def motion(self, tangent: "Point") -> tuple[Array, Array | float]:
+        """(a, b) such that du = a exp(b)."""
+        return tangent.lower, 0.0
+
+
+class LogPoint(NamedTuple):
+    """log u and log(1 - u), for points so near an end that u or 1 - u underflows."""
+
+    lower: Array
+    upper: Array
+
+    def logs(self) -> tuple[Array, Array]:
+        """log u and log(1 - u)."""
+        return self.lower, self.upper
+
+    def fold(self) -> tuple[Array, Array, Array]:
+        """t = min(u, 1 - u) / max(u, 1 - u), log t, and log max(u, 1 - u)."""
+        log_ratio = -jnp.abs(self.lower - self.upper)
+        return jnp.exp(log_ratio), log_ratio, jnp.maximum(self.lower, self.upper)
+
+    def motion(self, tangent: "LogPoint") -> tuple[Array, Array | float]:
+        """(a, b) such that du = a exp(b), taken from the nearer end."""
+        first_half = self.lower <= self.upper
+        return (
+            jnp.where(first_half, tangent.lower, -tangent.upper),
+            jnp.where(first_half, self.lower, self.upper),
+        )
+
+
+AnyPoint: TypeAlias = Point | LogPoint

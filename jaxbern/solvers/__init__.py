@@ -1,0 +1,1 @@
+"""Optimisation and root finding, with no knowledge of Bernstein polynomials."""

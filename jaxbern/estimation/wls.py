@@ -5,7 +5,7 @@ With F_n the empirical cdf, F the Bernstein cdf and e = 3 / (8 n),
     S(w) = sum_i W_i (F_n(x_i) - F(x_i, w))^2,    W_i = n / ((F_n(x_i) + e) (1 + e - F_n(x_i))).
 
 A product of two Bernstein monomials of degree m is one of degree 2m, so S depends on the data only
-through 3m + 3 sums.
+through 4m + 3 sums.
 """
 
 import functools
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 from jax import Array
 
 from jaxbern.inputs.ecdf import Ecdf, empirical_cdf
@@ -28,12 +29,12 @@ MAX_FIT_ORDER = MAX_DEGREE // 2
 
 
 class Sums(NamedTuple):
-    """Sums over the data, with W scaled to sum to 1. The first two are `power_sums`."""
+    """Sums over the data, with W scaled to sum to 1. The first two are `power_sums` of degree 2m."""
 
     quadratic: Numbers
-    """Of W, at degree 2m."""
+    """Of W."""
     linear: Numbers
-    """Of W F_n, at degree m."""
+    """Of W F_n."""
     constant: Numbers
     """The sum of W F_n^2."""
     total: Numbers
@@ -52,7 +53,7 @@ def summarise(xp: Any, sample: Sample, *, order: int) -> Sums:
     one_sample = functools.partial(_summarise, xp, order)
     if xp is np:
         return one_sample(sample)
-    elements = len(sample.values) * table_rows(2 * order) // 4
+    elements = len(sample.values) * table_rows(2 * order)
     return lanewise(lambda s: in_chunks(jax.vmap(one_sample), s, elements=elements))(sample)
 
 
@@ -61,21 +62,19 @@ def _summarise(xp: Any, order: int, sample: Sample) -> Sums:
     weights = ecdf.mass * row_weights(ecdf, sample.size)
     total = weights.sum()
     weights = weights / total
-    tilted = weights * ecdf.share
-    return Sums(
-        quadratic=power_sums(xp, ecdf.points, weights, 2 * order),
-        linear=power_sums(xp, ecdf.points, tilted, order),
-        constant=(tilted * ecdf.share).sum(),
-        total=total,
-    )
+    both = weights * xp.where(np.array([[False], [True]]), ecdf.share, 1.0)
+    quadratic, linear = power_sums(xp, ecdf.points, both, 2 * order)
+    return Sums(quadratic, linear, (weights * ecdf.share**2).sum(), total)
 
 
 def gram_matrices(sums: Sums) -> Array:
     """Q for each lane, such that S(w) = total w' Q w on the simplex."""
-    order = sums.linear.shape[-1] - 1
+    order = sums.linear.shape[-1] // 2
     k = np.arange(order + 1)
     # Column j holds the j-th cdf's coefficients on the monomials of `power_sums`.
     cdfs = halved_binomials(order)[:, None] * (k[:, None] >= k[1:])
     hankel = sums.quadratic[:, k[:, None] + k]
-    cross = sums.linear @ cdfs - sums.constant[:, None] / 2
+    # The binomials are the coefficients of 1, so this lowers the degree from 2m to m.
+    lowering = scipy.linalg.convolution_matrix(halved_binomials(order), order + 1)
+    cross = sums.linear @ (lowering @ cdfs) - sums.constant[:, None] / 2
     return jnp.matmul((hankel @ cdfs).mT, cdfs) - cross[:, :, None] - cross[:, None, :]

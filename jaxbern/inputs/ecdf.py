@@ -10,7 +10,7 @@ from jaxbern.inputs.sample import Sample
 from jaxbern.numerics.arrays import Numbers
 
 _MOST_ROWS_FOR_PAIRS = 640
-_PAIRS_UNROLLED = 25
+_PAIRS_UNROLLED = 10
 
 
 class Ecdf(NamedTuple):
@@ -37,6 +37,10 @@ def empirical_cdf(xp: Any, sample: Sample) -> Ecdf:
     return Ecdf(points, xp.ones(len(points)) if mass is None else mass, below / sample.size)
 
 
+def _same_width_integer(values: Array) -> np.dtype:
+    return np.dtype(f"i{values.dtype.itemsize}")
+
+
 def _by_merging(values: np.ndarray, mass: np.ndarray | None) -> tuple[np.ndarray, ...]:
     if mass is None:
         values, merged = np.unique(values, return_counts=True)
@@ -61,14 +65,14 @@ def _by_pairs(values: Array, mass: Array | None) -> Array:
             below += counted if masses is None else jnp.where(counted, masses[k], 0.0)
         return below, None
 
-    start = jnp.zeros(len(values), jnp.int32 if mass is None else mass.dtype)
+    start = jnp.zeros(len(values), _same_width_integer(values) if mass is None else mass.dtype)
     columns = in_blocks(values, np.inf), None if mass is None else in_blocks(mass, 0.0)
     return lax.scan(add_block, start, columns)[0]
 
 
 def _by_sorting(values: Array, mass: Array | None) -> tuple[Array, Array | None, Array]:
     # XLA's CPU sort is several times quicker on integers, so sort bits that order as the floats do.
-    integer = np.dtype(f"i{values.dtype.itemsize}")
+    integer = _same_width_integer(values)
 
     def flip_negatives(bits: Array) -> Array:
         return jnp.where(bits < 0, bits ^ np.iinfo(integer).max, bits)

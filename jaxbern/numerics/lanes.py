@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-CPU_CHUNK = 40_000
-"""Elements in a chunk's largest array on a CPU: a few such arrays fit a core's L2 cache."""
+CPU_LANES = 128
+CPU_ELEMENTS = 250_000
+"""A CPU's chunk spreads a kernel's fixed cost over enough lanes, and still stays in cache."""
 
-ACCELERATOR_CHUNK = 2**26
-"""The same elsewhere, where only memory bounds a chunk and each kernel launch costs time."""
+ACCELERATOR_ELEMENTS = 2**26
+"""Elsewhere only memory bounds a chunk's largest array."""
 
 
 def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -60,8 +61,9 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def lanes_per_chunk(elements: int) -> int:
     """How many lanes to work on together, if each one's largest array has `elements`."""
-    budget = CPU_CHUNK if jax.default_backend() == "cpu" else ACCELERATOR_CHUNK
-    return max(1, budget // elements)
+    if jax.default_backend() == "cpu":
+        return max(1, min(CPU_LANES, CPU_ELEMENTS // elements))
+    return max(1, ACCELERATOR_ELEMENTS // elements)
 
 
 def in_chunks(function: Callable[..., Any], *args: Any, elements: int) -> Any:

@@ -55,3 +55,16 @@ def padded_elevation_matrix(order: ArrayLike, rows: int, target: int) -> Array:
     top = jnp.max(logs, axis=1, where=used, initial=-jnp.inf, keepdims=True)
     entries = jnp.where(used, jnp.exp(logs - top), 0.0)
     return entries / jnp.maximum(entries.sum(axis=1, keepdims=True), 1.0)
+
+
+def lower_once(values: Array, order: Array, axis: int) -> Array:
+    """From a linear functional's values on the components of `order`, those of `order - 1`.
+
+    The shape is kept: entries from `order - 1` on are finite and mean nothing. An infinite order
+    changes nothing.
+    """
+    count = values.shape[axis]
+    share = jnp.minimum(jnp.arange(1.0, count + 1) / order, 1.0)
+    share = share.reshape(count, *[1] * (values.ndim - 1 - axis))
+    following = lax.pad(values, 0.0, [(-1, 1, 0) if a == axis else (0, 0, 0) for a in range(values.ndim)])
+    return values * (1 - share) + following * share

@@ -14,27 +14,31 @@ _BLOCK = 4096
 
 
 def power_sums(xp: Numbers, u: Numbers, weights: Numbers, degree: int) -> Numbers:
-    """sum_i weights_i (2 u_i)^k (2 - 2 u_i)^(degree - k) for k = 0..degree, in NumPy or JAX.
+    """sum_i weights_ri (2 u_i)^k (2 - 2 u_i)^(degree - k), with shape (r, degree + 1).
 
-    `u` and `weights` are float64 vectors, and the weights sum to at most 1. Writing
+    All is float64, in NumPy or JAX, and each row of weights sums to at most 1. Writing
     k = stride a + b makes the sums one product of two tables of about sqrt(degree) rows each.
     """
     stride, coarse, fine = _split(degree)
+    kinds, count = weights.shape
 
     def block_sums(u: Numbers, weights: Numbers) -> Numbers:
         left, right = 2 * u, 2 - 2 * u
         strides = _monomials(xp, _power(left, stride), _power(right, stride), coarse)
-        return (strides * weights) @ _monomials(xp, left, right, fine).T
+        weighted = (weights[:, None] * strides).reshape(kinds * coarse, -1)
+        return (weighted @ _monomials(xp, left, right, fine).T).reshape(kinds, coarse, fine)
 
-    if len(u) <= _BLOCK:
+    if count <= _BLOCK:
         products = block_sums(u, weights)
     elif xp is np:
-        blocks = (slice(start, start + _BLOCK) for start in range(0, len(u), _BLOCK))
-        products = np.stack([block_sums(u[rows], weights[rows]) for rows in blocks], -1).sum(-1)
+        blocks = (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+        products = np.stack([block_sums(u[rows], weights[:, rows]) for rows in blocks], -1).sum(-1)
     else:
-        padded = (xp.pad(a, (0, -len(u) % _BLOCK)).reshape(-1, _BLOCK) for a in (u, weights))
-        products = lax.map(lambda block: block_sums(*block), tuple(padded)).sum(axis=0)
-    return xp.concatenate([products[:-1, :stride].ravel(), products[-1]])
+        padding = (0, -count % _BLOCK)
+        points = xp.pad(u, padding).reshape(-1, _BLOCK)
+        masses = xp.pad(weights, [(0, 0), padding]).reshape(kinds, -1, _BLOCK).swapaxes(0, 1)
+        products = lax.map(lambda block: block_sums(*block), (points, masses)).sum(axis=0)
+    return xp.concatenate([products[:, :-1, :stride].reshape(kinds, -1), products[:, -1]], axis=1)
 
 
 def table_rows(degree: int) -> int:
@@ -43,11 +47,15 @@ def table_rows(degree: int) -> int:
 
 
 def _split(degree: int) -> tuple[int, int, int]:
-    """The stride, and the rows of the two tables, that cover 0..degree with the fewest rows."""
+    """The stride, and the rows of the two tables, that cover 0..degree with the least work."""
+
+    def work(rows: int) -> int:
+        return rows * (rows - 1).bit_length()
+
     count = degree + 1
     strides = range(1, 2 * math.isqrt(count) + 1)
     splits = [(s, count // s, s + count % s) for s in strides if s <= count]
-    return min(splits, key=lambda split: split[1] + split[2])
+    return min(splits, key=lambda split: 2 * work(split[1]) + work(split[2]))
 
 
 def _power(base: Numbers, exponent: int) -> Numbers:

@@ -25,7 +25,6 @@ RELATIVE_GAP = 5e-7
 ABSOLUTE_GAP = 5e-15
 """An accepted objective is within RELATIVE_GAP times itself, plus this, of the least."""
 
-_WEIGHT_MARGIN = 1e-13
 _MAX_ROUNDS = 6
 _STEPS_PER_VARIABLE = 10
 
@@ -49,9 +48,18 @@ class Solution(NamedTuple):
     status: Array
 
 
+class _Program(NamedTuple):
+    """The program as the tableau takes it: slack = A w - offset, between 0 and its width."""
+
+    system: Array
+    offsets: Array
+    width: Array
+
+
 class _Round(NamedTuple):
     weights: Array
     product: Array
+    """The system times the weights: Q w, then A w."""
     multipliers: Array
     widened: Array
     finished: Array
@@ -59,7 +67,7 @@ class _Round(NamedTuple):
 
 
 def tableau_size(weights: int, rows: int) -> int:
-    """The side of a lane's tableau: padded to whole vector registers, which halves a step's time."""
+    """The side of a lane's tableau, padded to whole vector registers for speed."""
     return -(-(weights + rows) // 8) * 8
 
 
@@ -72,102 +80,122 @@ def solve_simplex_qp(
         gram: Q, with shape (lanes, m, m) and entries of at most about 1.
         rows: a matrix of shape (lanes, r, m), with entries of at most about 1; r may be 0.
         allowed: (lanes, m), false for weights that must stay zero.
-        start: (lanes, m), weights on the simplex, which need not meet the rows. A step is spent
-            on each that is positive. The default is the best vertex.
+        start: (lanes, m), a guess on the simplex, which need not meet the rows. It saves steps if
+            about the right weights are positive. Without one, or where it is all zero, a lane
+            starts at its best vertex.
     """
     lanes, slacks, count = rows.matrix.shape
-    size = tableau_size(count, slacks)
-
-    def pad(array: Array, width: int = size) -> Array:
-        return jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])])
-
-    usable = pad(jnp.ones((lanes, count), bool) if allowed is None else allowed)
-    matrix = pad(rows.matrix)
-    system = jnp.pad(gram, [(0, 0), (0, size - count), (0, size - count)])
-    system += jnp.pad(matrix, [(0, 0), (size - slacks, 0), (0, 0)])
-    system += jnp.pad(matrix.mT, [(0, 0), (0, 0), (size - slacks, 0)])
-    if start is None:
-        weights, product = jax.vmap(_best_vertex)(system, usable)
-    else:
-        weights = pad(start)
-        product = jnp.matvec(system, weights)
+    # Each row is scaled so that its tolerance is twice the tableau's one margin.
+    scale = 2 * tableau.MARGIN / rows.tolerance
+    program = _as_program(gram, rows, scale, allowed)
+    weights = _first_weights(program, slacks, start)
 
     def one_round(carry: tuple[_Round, Array]) -> tuple[_Round, Array]:
         last, number = carry
-        bounds = jax.vmap(_bounds)(rows, usable, last.widened)
-        state = jax.vmap(tableau.start, (0, 0, 0, None, 0))(
-            system, last.weights, last.product, slacks, ~last.finished
-        )
-        state = _pivot_until_still(state, bounds, slacks)
-        return jax.vmap(_judge)(last, state, system, bounds, usable), number + 1
+        own = _widen(program, slacks, last.widened)
+        values = jnp.where(_is_slack(own, slacks), last.product - own.offsets, last.weights)
+        state = tableau.start(own.system, values, last.product, slacks, ~last.finished[:, None])
+        state = _pivot_until_still(state, own.width, slacks, warm=start is not None)
+        return jax.vmap(_judge)(last, state, own), number + 1
 
     no = jnp.zeros(lanes, bool)
     status = jnp.full(lanes, Status.NOT_CONVERGED, jnp.int32)
-    first = _Round(weights, product, jnp.zeros((lanes, slacks)), no, no, status)
+    product = jnp.matvec(program.system, weights)
     last, _ = lax.while_loop(
         lambda carry: ~carry[0].finished.all() & (carry[1] < _MAX_ROUNDS),
         one_round,
-        (first, jnp.int32(0)),
+        (_Round(weights, product, jnp.zeros((lanes, slacks)), no, no, status), jnp.int32(0)),
     )
-    objective = jnp.maximum(jnp.sum(last.weights * last.product, axis=1), 0.0)
-    return Solution(last.weights[:, :count], objective, 2 * last.multipliers, last.status)
+    objective = jnp.maximum(jnp.vecdot(last.weights, last.product), 0.0)
+    return Solution(last.weights[:, :count], objective, 2 * scale * last.multipliers, last.status)
 
 
-def _best_vertex(system: Array, usable: Array) -> tuple[Array, Array]:
-    index = jnp.arange(len(usable))
-    best, _ = tableau.largest(jnp.where(usable, 1 / (1 + jnp.abs(system[index, index])), 0.0))
-    return (index == best).astype(float), system[best]
+def _as_program(gram: Array, rows: Rows, scale: Array, allowed: Array | None) -> _Program:
+    lanes, slacks, count = rows.matrix.shape
+    size = tableau_size(count, slacks)
 
+    def join(weights: Array, slack_part: Array) -> Array:
+        padding = jnp.zeros((lanes, size - count - slacks))
+        return jnp.concatenate([weights, padding, slack_part], axis=1)
 
-def _bounds(rows: Rows, usable: Array, widened: Array) -> tableau.Bounds:
-    count = len(usable) - len(rows.lower)
-    slack = widened * rows.tolerance
-    return tableau.Bounds(
-        lower=jnp.concatenate([jnp.zeros(count), rows.lower - slack]),
-        upper=jnp.concatenate([jnp.where(usable[:count], jnp.inf, 0.0), rows.upper + slack]),
-        margin=jnp.concatenate([jnp.full(count, _WEIGHT_MARGIN), rows.tolerance / 2]),
+    matrix = jnp.pad(rows.matrix * scale[:, :, None], [(0, 0), (0, 0), (0, size - count)])
+    system = jnp.pad(gram, [(0, 0), (0, size - count), (0, size - count)])
+    system += jnp.pad(matrix, [(0, 0), (size - slacks, 0), (0, 0)])
+    system += jnp.pad(matrix.mT, [(0, 0), (0, 0), (size - slacks, 0)])
+    # A bound below the row's reach is as good as none, and keeps the slack a small number.
+    lower = jnp.maximum(rows.lower, jnp.minimum(rows.matrix.min(axis=2) - 1, rows.upper))
+    unlimited = jnp.full((lanes, count), jnp.inf)
+    return _Program(
+        system=system,
+        offsets=join(jnp.zeros((lanes, count)), lower * scale),
+        width=join(
+            unlimited if allowed is None else jnp.where(allowed, unlimited, 0.0),
+            (rows.upper - lower) * scale,
+        ),
     )
 
 
-def _pivot_until_still(state: tableau.State, bounds: tableau.Bounds, slacks: int) -> tableau.State:
-    limit = _STEPS_PER_VARIABLE * state.values.shape[1]
-    step = jax.vmap(tableau.step, (0, 0, None))
+def _is_slack(program: _Program, slacks: int) -> np.ndarray:
+    size = program.width.shape[-1]
+    return np.arange(size) >= size - slacks
+
+
+def _first_weights(program: _Program, slacks: int, start: Array | None) -> Array:
+    usable = (program.width > 0) & ~_is_slack(program, slacks)
+    merit = 1 / (1 + jnp.abs(tableau.diagonal_of(program.system)))
+    best, _ = tableau.largest(jnp.where(usable, merit, 0.0))
+    vertex = (jnp.arange(usable.shape[1]) == best).astype(float)
+    if start is None:
+        return vertex
+    start = jnp.pad(start, [(0, 0), (0, usable.shape[1] - start.shape[1])])
+    return jnp.where(jnp.any(start > 0, axis=1, keepdims=True), start, vertex)
+
+
+def _widen(program: _Program, slacks: int, widened: Array) -> _Program:
+    """Move each bound of the widened lanes' rows out by its tolerance."""
+    extra = jnp.where(widened[:, None] & _is_slack(program, slacks), 2 * tableau.MARGIN, 0.0)
+    return _Program(program.system, program.offsets - extra, program.width + 2 * extra)
+
+
+def _pivot_until_still(
+    state: tableau.State, width: Array, slacks: int, warm: bool
+) -> tableau.State:
+    limit = _STEPS_PER_VARIABLE * width.shape[1]
     return lax.while_loop(
         lambda carry: carry[0].moving.any() & (carry[1] < limit),
-        lambda carry: (step(carry[0], bounds, slacks), carry[1] + 1),
+        lambda carry: (tableau.step(carry[0], width, slacks, warm), carry[1] + 1),
         (state, jnp.int32(0)),
     )[0]
 
 
-def _judge(
-    last: _Round, state: tableau.State, system: Array, bounds: tableau.Bounds, usable: Array
-) -> _Round:
-    """Check a round's result against the program itself, trusting nothing in the tableau.
+def _judge(last: _Round, state: tableau.State, program: _Program) -> _Round:
+    """Check one lane's result against the program itself, trusting nothing in the tableau.
 
     For any multipliers y, let r = Q w - A' y. By convexity, no feasible point is better than w by
     more than twice  r' w - min r + sum_k max_(a within bounds) y_k (A_k w - a).
     """
-    slacks = slice(len(usable) - len(last.multipliers), None)
+    system, offsets, width = program
+    slacks = slice(len(width) - len(last.multipliers), None)
+    usable = (width > 0) & ~_is_slack(program, len(last.multipliers))
     weights = jnp.where(usable, jnp.maximum(state.values, 0.0), 0.0)
     weights /= weights.sum()
     product = system @ weights
-    levels = product[slacks]
-    own = tableau.Bounds(*(bound[slacks] for bound in bounds))
-    feasible = jnp.all(tableau.violations(levels, own) == 0)
+    levels = (product - offsets)[slacks]
+    feasible = jnp.all(tableau.violations(levels, width[slacks]) == 0)
 
-    multipliers = jnp.where(state.free[slacks], 0.0, state.residual[slacks])
-    room = jnp.where(multipliers > 0, levels - own.lower, own.upper - levels)
-    multipliers = jnp.where(room < jnp.inf, multipliers, 0.0)
+    multipliers = jnp.where(state.diagonal < 0, 0.0, state.residual)[slacks]
+    room = jnp.where(multipliers > 0, levels, width[slacks] - levels)
+    multipliers, room = (jnp.where(room < jnp.inf, array, 0.0) for array in (multipliers, room))
     reduced = product - multipliers @ system[slacks]
     gap = weights @ (reduced - jnp.min(reduced, where=usable, initial=jnp.inf))
-    gap += jnp.sum(jnp.abs(multipliers) * jnp.where(room < jnp.inf, jnp.maximum(room, 0.0), 0.0))
+    gap += jnp.abs(multipliers) @ jnp.maximum(room, 0.0)
     objective = weights @ product
     allowance = RELATIVE_GAP * jnp.maximum(objective, 0.0) + ABSOLUTE_GAP
     solved = feasible & (jnp.minimum(2 * gap, objective) <= allowance)
 
     # A target on the edge can miss by rounding, so a lane is infeasible only if it stalls again
     # with its bounds widened.
-    stalled = ~state.moving & jnp.any(tableau.violations(state.values[slacks], own) != 0)
+    stalled = ~state.moving[0] & jnp.any(tableau.violations(state.values, width)[slacks] != 0)
     infeasible = stalled & last.widened & ~feasible
     failure = jnp.where(infeasible, np.int32(Status.INFEASIBLE), np.int32(Status.NOT_CONVERGED))
     this = _Round(

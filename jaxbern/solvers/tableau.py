@@ -1,8 +1,8 @@
 """One step of a primal active-set method, by principal pivots on a symmetric tableau.
 
-The variables are the weights, then one slack for each row, equal to that row times the weights.
-Each has bounds, and is either *free* or *fixed* at its present value. With the equalities
-(sum of weights, slack definitions) eliminated, the tableau T holds
+The variables are the weights, then one slack for each row. Each lies between 0 and its `width`, and
+is either *free* or *fixed* at its present value. With the equalities (sum of weights, slack
+definitions) eliminated, the tableau T holds
 
     T[fixed, fixed]   the Hessian left after minimising over the free variables,
     T[free, fixed]    how that minimiser moves with each fixed variable,
@@ -12,9 +12,11 @@ A step frees the fixed variable that promises most, moves toward the new minimis
 blocks the way, and fixes the variable that blocked. Both changes are made in one 2 x 2 pivot. Its
 determinant T_jj T_ii - T_ij^2 is a sum of two terms of one sign, so it is safe where either
 1 x 1 pivot is zero: along a flat direction of a singular Hessian, and at a vertex. While a slack is
-out of bounds, the same step is the simplex method on the total violation.
+out of bounds, the same step is the simplex method on the total violation. If nothing blocks, the
+pivot's spare half frees one more variable of a warm start.
 
-Every function here handles one lane, in float64.
+Arrays are float64 with a leading axis over lanes; a lane's scalar has shape (lanes, 1). On a CPU
+the vectors cost more than the matrix, so a step reads and writes as few of them as it can.
 """
 
 from typing import NamedTuple
@@ -23,28 +25,47 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+MARGIN = 1e-13
+"""How far a variable may pass its bound rather than force a tiny pivot."""
+
 _LEAST_GRADIENT = 1e-15
 _LEAST_CURVATURE = 1e-15
+_LEAST_INDEPENDENCE = 1e-4
 _UNBOUNDED_STEP = 1e3
 _INTERIOR_PRIORITY = 1e40
 
 
-class Bounds(NamedTuple):
-    """Each variable's bounds, and how far it may pass them rather than force a tiny pivot."""
-
-    lower: Array
-    upper: Array
-    margin: Array
-
-
 class Pivot(NamedTuple):
-    """The update T <- T * keep keep' - first first_factor' - second second_factor'."""
+    """T <- T * keep keep' - [first second] [[top, corner], [corner, bottom]] [first second]'."""
 
     keep: Array
     first: Array
-    first_factor: Array
     second: Array
-    second_factor: Array
+    top: Array
+    corner: Array
+    bottom: Array
+
+    def factors(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """The 2 x 2 matrix times (first, second)."""
+        return self.top * first + self.corner * second, self.corner * first + self.bottom * second
+
+    def on_matrix(self, matrix: Array) -> Array:
+        # Zeroing the pivots' rows and columns writes them afresh, with no cancellation.
+        left, right = self.factors(self.first, self.second)
+        kept = matrix * self.keep[:, :, None] * self.keep[:, None]
+        kept -= left[:, :, None] * self.first[:, None]
+        return kept - right[:, :, None] * self.second[:, None]
+
+    def on_vector(self, vector: Array, first: Array, second: Array) -> Array:
+        """The same update of one row, whose entries at the two pivots are given."""
+        left, right = self.factors(first, second)
+        return vector * self.keep - left * self.first - right * self.second
+
+    def on_diagonal(self, diagonal: Array, free: Array) -> Array:
+        """The new diagonal, floored so that it is negative exactly where `free`."""
+        diagonal = self.on_vector(diagonal, self.first, self.second)
+        tiny = np.finfo(np.float64).tiny
+        return jnp.where(free, jnp.minimum(diagonal, -tiny), jnp.maximum(diagonal, _LEAST_CURVATURE))
 
 
 class State(NamedTuple):
@@ -58,110 +79,114 @@ class State(NamedTuple):
     matrix: Array
     pending: Pivot
     diagonal: Array
+    """Negative for a free variable, positive for a fixed one."""
     values: Array
     residual: Array
     """For a free variable, its distance to the minimiser; for a fixed one, the gradient there."""
-    free: Array
     moving: Array
 
 
-def start(system: Array, weights: Array, product: Array, slacks: int, moving: Array) -> State:
-    """The state at `weights`, with the slacks and the largest weight free.
+def start(system: Array, values: Array, gradient: Array, slacks: int, moving: Array) -> State:
+    """The state at `values`, with the slacks and the largest weight free.
 
-    `system` is [[Q, A'], [A, 0]], `weights` has zeros in the slacks' places, and `product` is
-    `system @ weights`.
+    `system` is [[Q, A'], [A, 0]], and `gradient` is Q w in the weights' places.
     """
-    index = jnp.arange(len(weights))
-    is_weight = index < len(weights) - slacks
-    anchor, _ = largest(weights)
+    index = jnp.arange(values.shape[1])
+    is_weight = index < len(index) - slacks
+    anchor, _ = largest(jnp.where(is_weight, values, 0.0))
     at_anchor = index == anchor
     # Eliminate the anchor, as 1 minus the other weights.
-    column = _entry(system, anchor)
+    column = row_of(system, anchor)
     column = jnp.where(at_anchor, 1.0, column - is_weight * _entry(column, anchor) / 2)
     others = (is_weight & ~at_anchor).astype(float)
-    pending = Pivot((~at_anchor).astype(float), others, column, column, others)
-    return State(
-        matrix=system,
-        pending=pending,
-        diagonal=system[index, index] * pending.keep - 2 * others * column,
-        values=jnp.where(is_weight, weights, product),
-        residual=others * (product - _entry(product, anchor)),
-        free=at_anchor | ~is_weight,
-        moving=moving,
-    )
+    zero = jnp.zeros(anchor.shape)
+    pending = Pivot((~at_anchor).astype(float), others, column, zero, zero + 1, zero)
+    diagonal = pending.on_diagonal(diagonal_of(system), at_anchor | ~is_weight)
+    residual = others * (gradient - _entry(gradient, anchor))
+    return State(system, pending, diagonal, values, residual, moving)
 
 
-def step(state: State, bounds: Bounds, slacks: int) -> State:
+def step(state: State, width: Array, slacks: int, warm: bool) -> State:
     """Free one variable, move, and fix the one that blocks. A finished lane stays as it is."""
-    matrix = _apply(state.pending, state.matrix)
-    _, _, diagonal, values, residual, free, moving = state
-    lower, upper, margin = bounds
-    index = jnp.arange(len(values))
+    matrix = state.pending.on_matrix(state.matrix)
+    _, _, diagonal, values, residual, moving = state
+    index, free = jnp.arange(values.shape[1]), diagonal < 0
 
     # Only the total violation counts while there is one.
-    excess = violations(values, bounds)
-    violated, violation_gradient = _violation_gradient(matrix, excess, slacks)
+    violated, violation_gradient = _violation_gradient(matrix, values, width, slacks)
     gradient = jnp.where(violated, violation_gradient, residual)
-    curvature = jnp.where(violated, 1.0, jnp.maximum(diagonal, _LEAST_CURVATURE))
 
-    # The gain of a full Newton step picks better than the gradient: a quarter fewer steps.
-    can_rise, can_fall = values < upper - margin, values > lower + margin
+    # The gain of a full Newton step picks better than the gradient: a fifth fewer steps.
+    can_rise, can_fall = ~free & (values < width - MARGIN), ~free & (values > MARGIN)
     wanted = (can_rise & (gradient < -_LEAST_GRADIENT)) | (can_fall & (gradient > _LEAST_GRADIENT))
-    gain = gradient**2 / curvature * jnp.where(can_rise & can_fall, _INTERIOR_PRIORITY, 1.0)
-    entering, best_gain = largest(jnp.where(wanted & ~free & moving, gain, 0.0))
-    found = best_gain > 0
-    column = _entry(matrix, entering)
-    pivot = jnp.maximum(_entry(diagonal, entering), _LEAST_CURVATURE)
+    gain = gradient**2 / jnp.where(violated, 1.0, diagonal)
+    interior = can_rise & can_fall
+    gain = jnp.where(wanted, jnp.where(interior, gain * _INTERIOR_PRIORITY, gain), 0.0)
+    entering, best_gain = largest(gain)
+    found = moving & (best_gain > 0)
+    column, curvature = row_of(matrix, entering), _entry(diagonal, entering)
     slope = jnp.where(found, _entry(gradient, entering), 0.0)
-    stride = -jnp.where(violated, jnp.sign(slope) * _UNBOUNDED_STEP, slope / pivot)
-    newton = (moving & ~violated).astype(float)
-    direction = jnp.where(free, newton * residual + stride * column, (index == entering) * stride)
-
-    # A slack out of bounds stops on reaching them. Of near ties, the margin picks the fastest.
-    rising = direction > 0
-    floor = jnp.where(excess > 0, upper, jnp.where(excess < 0, -jnp.inf, lower))
-    ceiling = jnp.where(excess < 0, lower, jnp.where(excess > 0, jnp.inf, upper))
-    room = jnp.where(rising, ceiling - values, values - floor)
-    leaving, speed = largest(jnp.abs(direction) / jnp.maximum(room + margin, margin / 64))
-    blocked = speed > 1
-    distance = jnp.maximum(_entry(room, leaving), 0.0)
-    share = jnp.where(blocked, distance, 1.0) / jnp.where(
-        blocked, jnp.abs(_entry(direction, leaving)), 1.0
+    stride = -jnp.where(violated, jnp.sign(slope) * _UNBOUNDED_STEP, slope) / jnp.where(
+        violated, 1.0, curvature
     )
-    arrived = blocked & (index == leaving) & (room > 0)
-    values = jnp.where(arrived, jnp.where(rising, ceiling, floor), values + share * direction)
-    residual = jnp.where(free, residual * (1 - share * newton), residual + share * stride * column)
+    newton = (moving & ~violated).astype(float)
+
+    def direction(index: Array, diagonal: Array, residual: Array, column: Array) -> Array:
+        own = jnp.where(index == entering, stride, 0.0)
+        return jnp.where(diagonal < 0, newton * residual + stride * column, own)
+
+    # Of variables that block almost at once, the margin picks the fastest: the largest pivot.
+    motion = direction(index, diagonal, residual, column)
+    _, room = _next_bound(values, width, motion)
+    speed = jnp.abs(motion) / jnp.maximum(room + MARGIN, MARGIN / 64)
+    if warm:
+        waiting = jnp.where(interior & (index != entering), 0.5, 0.0)
+        speed = jnp.where(speed > 1, speed, waiting)
+    other, speed = largest(speed)
+    blocked = speed > 1
+    at_other = [_entry(array, other) for array in (diagonal, residual, column, values, width)]
+    other_diagonal, other_residual, corner, other_value, other_width = at_other
+    other_motion = direction(other, other_diagonal, other_residual, corner)
+    bound, room = _next_bound(other_value, other_width, other_motion)
+    share = jnp.where(blocked, jnp.maximum(room, 0), 1) / jnp.where(blocked, abs(other_motion), 1)
+    values = jnp.where(index == jnp.where(blocked & (room > 0), other, -1), bound, values + share * motion)
+
+    def moved(diagonal: Array, residual: Array, column: Array) -> Array:
+        shrunk = residual * (1 - share * newton)
+        return jnp.where(diagonal < 0, shrunk, residual + share * stride * column)
 
     # A variable that runs into its own other bound stays fixed.
-    swaps = ~(found & blocked & (entering == leaving))
-    enters, leaves = found & swaps, blocked & swaps
-    is_entering, is_leaving = enters & (index == entering), leaves & (index == leaving)
-    keep = ~(is_entering | is_leaving)
-    first = jnp.where(keep & enters, column, is_entering.astype(float))
-    second = jnp.where(keep & leaves, _entry(matrix, leaving), -is_leaving.astype(float))
-    top = jnp.where(enters, pivot, 1.0)
-    bottom = jnp.where(leaves, jnp.minimum(_entry(diagonal, leaving), 0.0), -1.0)
-    corner = jnp.where(enters & leaves, _entry(column, leaving), 0.0)
-    determinant = top * bottom - corner**2
-    first_factor = (bottom / determinant) * first - (corner / determinant) * second
-    second_factor = (top / determinant) * second - (corner / determinant) * first
-    return State(
-        matrix=matrix,
-        pending=Pivot(keep.astype(float), first, first_factor, second, second_factor),
-        diagonal=jnp.where(keep, diagonal, 0.0) - first * first_factor - second * second_factor,
-        values=values,
-        residual=jnp.where(keep, residual, 0.0)
-        - first_factor * jnp.where(enters, _entry(residual, entering), 0.0)
-        - second_factor * jnp.where(leaves, _entry(residual, leaving), 0.0),
-        free=free == keep,
-        moving=found | blocked,
+    swaps = ~(found & blocked & (entering == other))
+    has_first, has_second = found & swaps, blocked & swaps
+    if warm:
+        independent = corner**2 < (1 - _LEAST_INDEPENDENCE) * curvature * other_diagonal
+        has_second |= found & ~blocked & (speed > 0) & independent
+    is_first = index == jnp.where(has_first, entering, -1)
+    is_second = index == jnp.where(has_second, other, -1)
+    keep = ~(is_first | is_second)
+    top, bottom = jnp.where(has_first, curvature, 1.0), jnp.where(has_second, other_diagonal, -1.0)
+    coupling = jnp.where(has_first & has_second, corner, 0.0)
+    determinant = top * bottom - coupling**2
+    pivot = Pivot(
+        keep=keep.astype(float),
+        first=jnp.where(keep, column, is_first.astype(float)),
+        second=jnp.where(keep, row_of(matrix, other), jnp.where(is_second, jnp.sign(bottom), 0.0)),
+        top=jnp.where(has_first, bottom, 0.0) / determinant,
+        corner=-coupling / determinant,
+        bottom=jnp.where(has_second, top, 0.0) / determinant,
     )
+    residual = pivot.on_vector(
+        moved(diagonal, residual, column),
+        moved(curvature, _entry(residual, entering), curvature),
+        moved(other_diagonal, other_residual, corner),
+    )
+    diagonal = pivot.on_diagonal(diagonal, free == keep)
+    return State(matrix, pivot, diagonal, values, residual, found | blocked)
 
 
-def violations(values: Array, bounds: Bounds) -> Array:
+def violations(values: Array, width: Array) -> Array:
     """1 or -1 where a value is above or below its bounds by more than twice the margin, else 0."""
-    above = values > bounds.upper + 2 * bounds.margin
-    return jnp.where(above, 1.0, jnp.where(values < bounds.lower - 2 * bounds.margin, -1.0, 0.0))
+    return jnp.where(values > width + 2 * MARGIN, 1.0, jnp.where(values < -2 * MARGIN, -1.0, 0.0))
 
 
 def largest(scores: Array) -> tuple[Array, Array]:
@@ -170,34 +195,52 @@ def largest(scores: Array) -> tuple[Array, Array]:
     Such floats order as their bits do, so one integer maximum with the index in the lowest bits
     does the work of `argmax`, which is slower and fails in local float64.
     """
-    low_bits = np.int64(2 ** len(scores).bit_length() - 1)
-    keys = lax.bitcast_convert_type(scores, jnp.int64) & ~low_bits | jnp.arange(len(scores))
+    count = scores.shape[1]
+    low_bits = np.int64(2 ** count.bit_length() - 1)
+    keys = lax.bitcast_convert_type(scores, jnp.int64) & ~low_bits | jnp.arange(count)
     # XLA splits a reduction of more than 32 entries into two slower kernels.
-    if 32 < len(keys) <= 64:
-        half = (len(keys) + 1) // 2
-        keys = jnp.maximum(keys[:half], keys[-half:])
-    key = keys.max()
+    if 32 < count <= 64:
+        keys = jnp.maximum(keys[:, : (count + 1) // 2], keys[:, count // 2 :])
+    key = keys.max(axis=1, keepdims=True)
     return key & low_bits, lax.bitcast_convert_type(key & ~low_bits, jnp.float64)
 
 
-def _entry(array: Array, index: Array) -> Array:
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def row_of(array: Array, index: Array) -> Array:
+    """array[lane, index[lane]]. One flat index makes the cheapest gather."""
+    lanes, count, *rest = array.shape
+    flat = jnp.arange(lanes) * count + index[:, 0]
+    rows = array.reshape(lanes * count, *rest).at[flat]
+    return rows.get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _apply(pivot: Pivot, matrix: Array) -> Array:
-    # Zeroing the pivots' rows and columns first writes them afresh, with no cancellation.
-    kept = matrix * pivot.keep[:, None] * pivot.keep
-    kept -= pivot.first[:, None] * pivot.first_factor
-    return kept - pivot.second[:, None] * pivot.second_factor
+def diagonal_of(matrix: Array) -> Array:
+    """Each lane's diagonal, as a strided slice."""
+    lanes, count, _ = matrix.shape
+    return lax.slice_in_dim(matrix.reshape(lanes, -1), 0, None, count + 1, axis=1)
 
 
-def _violation_gradient(matrix: Array, excess: Array, slacks: int) -> tuple[Array, Array]:
+def _entry(vector: Array, index: Array) -> Array:
+    return row_of(vector, index)[:, None]
+
+
+def _next_bound(values: Array, width: Array, motion: Array) -> tuple[Array, Array]:
+    """The bound ahead and the distance to it. A slack out of bounds stops on reaching them."""
+    above, below = values > width + 2 * MARGIN, values < -2 * MARGIN
+    floor = jnp.where(above, width, jnp.where(below, -jnp.inf, 0.0))
+    ceiling = jnp.where(below, 0.0, jnp.where(above, jnp.inf, width))
+    rising = motion > 0
+    return jnp.where(rising, ceiling, floor), jnp.where(rising, ceiling - values, values - floor)
+
+
+def _violation_gradient(
+    matrix: Array, values: Array, width: Array, slacks: int
+) -> tuple[Array, Array]:
     """Whether any slack is out of bounds, and the gradient of their total violation."""
-    first = len(excess) - slacks
+    first = values.shape[1] - slacks
+    signs, rows = violations(values[:, first:], width[:, first:]), matrix[:, first:]
+    violated = jnp.any(signs != 0, axis=1, keepdims=True)
     if slacks > 8:
-        return jnp.any(excess[first:] != 0), excess[first:] @ matrix[first:]
+        return violated, jnp.vecmat(signs, rows)
     # Written out, a few rows fuse into their consumers.
-    violated, gradient = jnp.bool_(False), jnp.zeros_like(excess)
-    for k in range(first, len(excess)):
-        violated, gradient = violated | (excess[k] != 0), gradient + excess[k] * matrix[k]
-    return violated, gradient
+    terms = (signs[:, k, None] * rows[:, k] for k in range(slacks))
+    return violated, sum(terms, jnp.zeros_like(values))

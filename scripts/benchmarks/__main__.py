@@ -1,0 +1,36 @@
+"""Run benchmarks on the default JAX device: python -m scripts.benchmarks [name ...]"""
+
+import argparse
+import os
+
+import jax
+import numpyro
+
+from scripts.benchmarks import densities, fits, resources, solver
+
+BENCHMARKS = {
+    "fits": fits.many,
+    "path": fits.path,
+    "log_prob": densities.log_prob,
+    "memory": resources.memory,
+    "first_call": resources.first_call,
+    "single": fits.single,
+    "sizes": fits.other_sizes,
+    "calls": densities.other_calls,
+    "solver": solver.many_weights,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
+names = parser.parse_args().names or list(BENCHMARKS)
+if unknown := set(names) - set(BENCHMARKS):
+    parser.error(f"unknown benchmarks: {', '.join(sorted(unknown))}")
+# Some benchmarks start a second process, which needs a share of a GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+jax.config.update("jax_enable_x64", True)
+print(
+    f"{jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores, "
+    f"jax {jax.__version__}, numpyro {numpyro.__version__}"
+)
+for name in names:
+    BENCHMARKS[name]()

@@ -1,0 +1,43 @@
+"""Peak memory and first calls, each in a fresh process."""
+
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import jax
+import numpy as np
+
+from scripts.benchmarks.fits import fit_at, samples
+
+
+def _in_fresh_process(function, *args):
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def _timed_fits(sizes, order, compiled):
+    jax.config.update("jax_enable_x64", True)
+    np.asarray(jax.device_put(0.0))
+    fit = jax.jit(fit_at(order)) if compiled else fit_at(order)
+    seconds = []
+    for n in sizes:
+        x = samples(1, n)[0]
+        start = time.perf_counter()
+        assert fit(x).ok
+        seconds.append(time.perf_counter() - start)
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def memory():
+    print("\nOne fit, n = 10,000,000, order 50: the whole process's peak memory")
+    for name, compiled in [("plain", False), ("jit", True)]:
+        seconds, peak = _in_fresh_process(_timed_fits, [10**7] * 2, 50, compiled)
+        print(f"  {name:<6} {peak:.2f} GB, {seconds[1]:.2f} s (first call {seconds[0]:.2f} s)")
+
+
+def first_call():
+    seconds, _ = _in_fresh_process(_timed_fits, [200, 201, 260], 20, False)
+    print("\nPlain calls in a fresh process, order 20")
+    for n, each in zip([200, 201, 260], seconds, strict=True):
+        print(f"  n = {n}: {each * 1e3:.1f} ms")

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 from jax import Array
 
 from jaxbern.inputs.ecdf import Ecdf, empirical_cdf
@@ -23,7 +22,7 @@ from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.lanes import in_chunks, lanewise
 from jaxbern.numerics.precision import host_or_traced
 from jaxbern.polynomials.binomials import halved_binomials
-from jaxbern.polynomials.power_sums import MAX_DEGREE, power_sums, table_rows
+from jaxbern.polynomials.power_sums import MAX_DEGREE, lowering_matrix, power_sums, table_rows
 
 MAX_FIT_ORDER = MAX_DEGREE // 2
 
@@ -74,7 +73,5 @@ def gram_matrices(sums: Sums) -> Array:
     # Column j holds the j-th cdf's coefficients on the monomials of `power_sums`.
     cdfs = halved_binomials(order)[:, None] * (k[:, None] >= k[1:])
     hankel = sums.quadratic[:, k[:, None] + k]
-    # The binomials are the coefficients of 1, so this lowers the degree from 2m to m.
-    lowering = scipy.linalg.convolution_matrix(halved_binomials(order), order + 1)
-    cross = sums.linear @ (lowering @ cdfs) - sums.constant[:, None] / 2
+    cross = sums.linear @ (lowering_matrix(2 * order, order) @ cdfs) - sums.constant[:, None] / 2
     return jnp.matmul((hankel @ cdfs).mT, cdfs) - cross[:, :, None] - cross[:, None, :]

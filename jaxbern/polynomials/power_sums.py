@@ -1,83 +1,86 @@
 """Weighted sums of the Bernstein monomials over many points, without a table of them all."""
 
-import math
+import functools
 
+import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 from jax import lax
 
 from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.lanes import lanes_per_chunk
+from jaxbern.polynomials.binomials import halved_binomials
 
 MAX_DEGREE = 1000
 """The sums lie between 1 and 2^degree where they matter, and float64 ends at 2^1024."""
 
-_BLOCK = 4096
+_STRIDE_BITS = 4
+_STRIDE = 2**_STRIDE_BITS
+_BLOCK = 2048
 
 
 def power_sums(xp: Numbers, u: Numbers, weights: Numbers, degree: int) -> Numbers:
     """sum_i weights_ri (2 u_i)^k (2 - 2 u_i)^(degree - k), with shape (r, degree + 1).
 
-    All is float64, in NumPy or JAX, and each row of weights sums to at most 1. Writing
-    k = stride a + b makes the sums one product of two tables of about sqrt(degree) rows each.
+    All is float64, in NumPy or JAX, and each row of weights sums to at most 1. Writing k = 16 a + b
+    makes the sums one product of two narrow tables, one over a and one over b.
     """
-    stride, coarse, fine = _split(degree)
+    strides = degree // _STRIDE + 1
     kinds, count = weights.shape
+    tables = _numpy_tables if xp is np else _xla_tables
 
     def block_sums(u: Numbers, weights: Numbers) -> Numbers:
-        left, right = 2 * u, 2 - 2 * u
-        strides = _monomials(xp, _power(left, stride), _power(right, stride), coarse)
-        weighted = (weights[:, None] * strides).reshape(kinds * coarse, -1)
-        return (weighted @ _monomials(xp, left, right, fine).T).reshape(kinds, coarse, fine)
+        coarse, fine = tables(2 * u, 2 - 2 * u, strides)
+        return ((weights[:, None] * coarse).reshape(kinds * strides, -1) @ fine).reshape(kinds, -1)
 
     if count <= _BLOCK:
-        products = block_sums(u, weights)
+        sums = block_sums(u, weights)
     elif xp is np:
         blocks = (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
-        products = np.stack([block_sums(u[rows], weights[:, rows]) for rows in blocks], -1).sum(-1)
+        sums = np.stack([block_sums(u[rows], weights[:, rows]) for rows in blocks], -1).sum(-1)
     else:
-        padding = (0, -count % _BLOCK)
-        points = xp.pad(u, padding).reshape(-1, _BLOCK)
-        masses = xp.pad(weights, [(0, 0), padding]).reshape(kinds, -1, _BLOCK).swapaxes(0, 1)
-        products = lax.map(lambda block: block_sums(*block), (points, masses)).sum(axis=0)
-    return xp.concatenate([products[:, :-1, :stride].reshape(kinds, -1), products[:, -1]], axis=1)
+        # Blocks go through in batches: one at a time would leave a GPU idle.
+        batch = min(-(-count // _BLOCK), lanes_per_chunk(_BLOCK * table_rows(degree)))
+        padding = (0, -count % (batch * _BLOCK))
+        points = jnp.pad(u, padding).reshape(-1, _BLOCK)
+        masses = jnp.pad(weights, [(0, 0), padding]).reshape(kinds, -1, _BLOCK).swapaxes(0, 1)
+        sums = lax.map(lambda a: block_sums(*a), (points, masses), batch_size=batch).sum(axis=0)
+    return sums @ lowering_matrix(strides * _STRIDE - 1, degree)
 
 
 def table_rows(degree: int) -> int:
-    """The rows of the larger table that `power_sums` builds."""
-    return max(_split(degree)[1:])
+    """About how many numbers `power_sums` holds for each point of a block."""
+    return max(_STRIDE, 2 * degree // _STRIDE)
 
 
-def _split(degree: int) -> tuple[int, int, int]:
-    """The stride, and the rows of the two tables, that cover 0..degree with the least work."""
-
-    def work(rows: int) -> int:
-        return rows * (rows - 1).bit_length()
-
-    count = degree + 1
-    strides = range(1, 2 * math.isqrt(count) + 1)
-    splits = [(s, count // s, s + count % s) for s in strides if s <= count]
-    return min(splits, key=lambda split: 2 * work(split[1]) + work(split[2]))
+@functools.lru_cache(maxsize=32)
+def lowering_matrix(degree: int, target: int) -> np.ndarray:
+    """The matrix that takes power sums to a lower degree: the binomials are the expansion of 1."""
+    return scipy.linalg.convolution_matrix(halved_binomials(degree - target), target + 1)
 
 
-def _power(base: Numbers, exponent: int) -> Numbers:
-    # By squaring: NumPy's ** calls pow, which is many times slower.
-    if exponent == 1:
-        return base
-    rest = _power(base * base, exponent // 2)
-    return rest * base if exponent % 2 else rest
+def _numpy_tables(left: Numbers, right: Numbers, strides: int) -> tuple[Numbers, ...]:
+    """left^k right^(last k - k): for k = 0, 16, ... in rows, and for k = 0..15 in columns."""
+    pair = np.stack([right, left])
+    fine = pair
+    for _ in range(_STRIDE_BITS - 1):
+        pair = pair * pair
+        fine = (pair[:, None] * fine).reshape(-1, len(left))
+    pair = pair * pair
+    powers = np.empty((strides, *pair.shape))
+    powers[0] = 1
+    for k in range(1, strides):
+        np.multiply(powers[k - 1], pair, out=powers[k])
+    return powers[:, 1] * powers[::-1, 0], fine.T
 
 
-def _monomials(xp: Numbers, left: Numbers, right: Numbers, rows: int) -> Numbers:
-    """The table of left^k right^(rows - 1 - k)."""
-    if xp is np:
-        powers = np.ones((rows, 2, len(left)))
-        both = np.stack([left, right])
-        for k in range(1, rows):
-            np.multiply(powers[k - 1], both, out=powers[k])
-        return powers[:, 0] * powers[::-1, 1]
-    # One elementwise kernel, by the bits of k: XLA builds a stack of rows half as fast.
-    k = np.arange(rows)[:, None]
-    table = xp.ones((rows, len(left)))
-    for bit in range((rows - 1).bit_length()):
-        table *= xp.where(k >> bit & 1, left, 1.0) * xp.where(k[::-1] >> bit & 1, right, 1.0)
+def _xla_tables(left: Numbers, right: Numbers, strides: int) -> tuple[Numbers, ...]:
+    """The same tables by the bits of k, which makes each one elementwise kernel."""
+    fine, coarse, k = 1.0, jnp.ones((strides, len(left))), np.arange(strides)[:, None]
+    for bit in range(_STRIDE_BITS):
+        fine *= jnp.where(np.arange(_STRIDE) >> bit & 1, left[:, None], right[:, None])
         left, right = left * left, right * right
-    return table
+    for bit in range((strides - 1).bit_length()):
+        coarse *= jnp.where(k >> bit & 1, left, 1.0) * jnp.where(k[::-1] >> bit & 1, right, 1.0)
+        left, right = left * left, right * right
+    return coarse, fine

@@ -7,6 +7,9 @@ from collections.abc import Callable
 
 import jax
 
+_REST = 0.3
+"""Seconds before a turn: OpenBLAS's threads spin on after a call, and would slow the next."""
+
 
 @dataclasses.dataclass
 class Timing:
@@ -25,6 +28,7 @@ def side_by_side(calls: dict[str, Callable[[], object]], rounds: int) -> dict[st
     turns = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
+            time.sleep(_REST)
             times = []
             while sum(times) < 0.1:
                 times.append(_once(call)[1])

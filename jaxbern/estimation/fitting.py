@@ -112,7 +112,9 @@ def _fit(
     if np.any(statuses == Status.BAD_TARGET):
         raise ValueError(explain_bad_target(constraints, targets, frame))
     if np.all(statuses == Status.INFEASIBLE):
-        raise ValueError(explain_infeasible(constraints, targets, frame, max(orders), MAX_FIT_ORDER))
+        raise ValueError(
+            explain_infeasible(constraints, targets, frame, max(orders), MAX_FIT_ORDER)
+        )
     raise ValueError(f"The fit failed: {result.message}.")
 
 

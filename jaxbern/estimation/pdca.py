@@ -95,7 +95,9 @@ def _penalties(sample: Sample, top: int) -> Array:
         leverage, rank = leverage + column**2, rank + independent
         spare = 1 - leverage * per_observation
         defined = (size - rank > 3) & (spare.min() > _NEGLIGIBLE)
-        penalty = jnp.where(defined, (size - 1) / (size - rank - 3) * jnp.sum(mass / spare), jnp.inf)
+        penalty = jnp.where(
+            defined, (size - 1) / (size - rank - 3) * jnp.sum(mass / spare), jnp.inf
+        )
         return (orthonormal.at[index].set(column), column, leverage, rank), penalty
 
     root_weights = jnp.sqrt(mass * row_weights(ecdf, size))

@@ -81,7 +81,11 @@ def _read_support(support: Any) -> tuple[Numbers, Numbers] | None:
     """The two ends, or None for "range"."""
     if isinstance(support, str) and support == "range":
         return None
-    if isinstance(support, str | set | dict) or not hasattr(support, "__len__") or len(support) != 2:
+    if (
+        isinstance(support, str | set | dict)
+        or not hasattr(support, "__len__")
+        or len(support) != 2
+    ):
         raise ValueError(f'support must be (low, high) or "range", not {support!r}.')
     low, high = support
     return as_scalar(low, "The support's low end"), as_scalar(high, "The support's high end")
@@ -106,8 +110,10 @@ def _check(
     checks.refuse(
         not_finite,
         Status.NOT_FINITE,
-        lambda: f"x holds missing or infinite values: {list_rows(given, not_finite)}. "
-        "Drop those rows, or give them a count of 0.",
+        lambda: (
+            f"x holds missing or infinite values: {list_rows(given, not_finite)}. "
+            "Drop those rows, or give them a count of 0."
+        ),
     )
     if mass is not None:
         values = xp.where(kept, values, xp.max(values, where=kept, initial=-np.inf))
@@ -117,9 +123,15 @@ def _check(
         checks.refuse(
             least == greatest,
             Status.NO_SPREAD,
-            lambda: f'support="range" needs two distinct values, but all are equal to {least}. '
-            "Give the support as (low, high)."
-            + (" If float32 merged them, set jax_enable_x64." if given.dtype == np.float32 else ""),
+            lambda: (
+                f'support="range" needs two distinct values, but all are equal to {least}. '
+                "Give the support as (low, high)."
+                + (
+                    " If float32 merged them, set jax_enable_x64."
+                    if given.dtype == np.float32
+                    else ""
+                )
+            ),
         )
         low, high = _widened_range(xp, values, mass, size, least, greatest)
     else:
@@ -127,20 +139,26 @@ def _check(
     checks.refuse(
         ~(xp.isfinite(low) & xp.isfinite(high) & (low <= high)) | (low == high),
         Status.BAD_SUPPORT,
-        lambda: f"The support ({low}, {high}) must be finite, with low below high"
-        + (": it is reversed." if low > high else "."),
+        lambda: (
+            f"The support ({low}, {high}) must be finite, with low below high"
+            + (": it is reversed." if low > high else ".")
+        ),
     )
     checks.refuse(
-        unresolved(low, high, dtype), Status.UNRESOLVED, lambda: explain_unresolved(low, high, dtype)
+        unresolved(low, high, dtype),
+        Status.UNRESOLVED,
+        lambda: explain_unresolved(low, high, dtype),
     )
 
     floor, ceiling = low - eps * abs(low), high + eps * abs(high)
     checks.refuse(
         (least < floor) | (greatest > ceiling),
         Status.OUTSIDE_SUPPORT,
-        lambda: f"x lies outside the support ({ends[0]!s}, {ends[1]!s}): "  # type: ignore[index]
-        f"{list_rows(given, ((values < floor) | (values > ceiling)) & kept)}. "
-        "Widen the support, or drop those rows.",
+        lambda: (
+            f"x lies outside the support ({ends[0]!s}, {ends[1]!s}): "  # type: ignore[index]
+            f"{list_rows(given, ((values < floor) | (values > ceiling)) & kept)}. "
+            "Widen the support, or drop those rows."
+        ),
     )
     low, high = low.astype(dtype), high.astype(dtype)
     return Sample(values, mass, size, low, high, np.float64(eps), checks.status)
@@ -160,15 +178,19 @@ def _masses(
     checks.refuse(
         bad_counts,
         Status.BAD_WEIGHTS,
-        lambda: f"counts must be whole and not negative: {list_rows(repeats, bad_counts)}. "
-        "For relative weights use sample_weight.",
+        lambda: (
+            f"counts must be whole and not negative: {list_rows(repeats, bad_counts)}. "
+            "For relative weights use sample_weight."
+        ),
     )
     relative = xp.where(repeats > 0, relative, 0.0)
     bad_weights = ~(xp.isfinite(relative) & (relative >= 0))
     checks.refuse(
         bad_weights,
         Status.BAD_WEIGHTS,
-        lambda: f"sample_weight must be finite and not negative: {list_rows(relative, bad_weights)}.",
+        lambda: (
+            f"sample_weight must be finite and not negative: {list_rows(relative, bad_weights)}."
+        ),
     )
     checks.refuse(
         relative.max() == 0,

@@ -66,5 +66,7 @@ def lower_once(values: Array, order: Array, axis: int) -> Array:
     count = values.shape[axis]
     share = jnp.minimum(jnp.arange(1.0, count + 1) / order, 1.0)
     share = share.reshape(count, *[1] * (values.ndim - 1 - axis))
-    following = lax.pad(values, 0.0, [(-1, 1, 0) if a == axis else (0, 0, 0) for a in range(values.ndim)])
+    following = lax.pad(
+        values, 0.0, [(-1, 1, 0) if a == axis else (0, 0, 0) for a in range(values.ndim)]
+    )
     return values * (1 - share) + following * share

@@ -10,7 +10,6 @@ that is lost in rounding anyway. Ordinary weights up to order 128 need a single 
 Nothing here is differentiable: `evaluation` adds the derivatives.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,6 +23,10 @@ from jaxbern.polynomials.points import AnyPoint
 
 _TERMS_PER_PASS = 128
 _LARGEST_FLOAT32_DEGREE = 64
+
+_SPAN = {"float32": 140.0, "float64": 1240.0}
+"""The range of logarithms in a pass, centred on 0. The least term stays a rounding error clear of
+underflow, even after a `Folded.factor` of 2^-64."""
 
 
 class Polynomial(NamedTuple):
@@ -65,8 +68,6 @@ def _sum_in_passes(
     coefficients, log_scales = polynomial
     degree, dtype = coefficients.shape[-1] - 1, point.lower.dtype
     work = working_dtype(degree, dtype)
-    log_tiny, log_eps = math.log(np.finfo(work).tiny), math.log(np.finfo(work).eps)
-    span = 2 * (log_eps - log_tiny)
 
     with jax.enable_x64():
         sizes = jnp.log(jnp.abs(coefficients).astype(jnp.float64)) + log_binomials(degree)
@@ -76,7 +77,7 @@ def _sum_in_passes(
         valid = jnp.all(sizes < jnp.inf, axis=-1, keepdims=True)
 
         def one_pass(pending: Array) -> tuple[Array, Array]:
-            taken = _choose_terms(pending, span)
+            taken = _choose_terms(pending, _SPAN[work.name])
             top = jnp.max(pending, axis=-1, where=taken, initial=-jnp.inf, keepdims=True)
             bottom = jnp.min(pending, axis=-1, where=taken, initial=jnp.inf, keepdims=True)
             centre = jnp.where(top > -jnp.inf, top / 2 + bottom / 2, 0.0)
@@ -121,7 +122,7 @@ def _horner(terms: Array, taken: Array, point: AnyPoint) -> tuple[Array, Array]:
     rising, skipped_below = without_leading_zeros(terms, taken)
     falling, skipped_above = without_leading_zeros(terms[..., ::-1], taken[..., ::-1])
     mirrored = point.lower > point.upper
-    ratio, log_ratio, log_far = point.fold()
+    ratio, log_ratio, factor, log_factor = point.fold(degree)
 
     def series(run: Array) -> Array:
         *rest, total = jnp.unstack(run, axis=-1)
@@ -132,4 +133,4 @@ def _horner(terms: Array, taken: Array, point: AnyPoint) -> tuple[Array, Array]:
     shape = jnp.broadcast_shapes(ratio.shape, terms.shape[:-1])
     total = jnp.where(mirrored, series(falling), series(rising))
     skipped = jnp.where(mirrored, skipped_above, skipped_below)
-    return total, degree * log_far + jnp.where(skipped > 0, skipped * log_ratio, 0.0)
+    return total * factor, log_factor + jnp.where(skipped > 0, skipped * log_ratio, 0.0)

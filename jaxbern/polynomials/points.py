@@ -5,6 +5,17 @@ from typing import NamedTuple, TypeAlias
 import jax.numpy as jnp
 from jax import Array
 
+_LARGEST_DIRECT_POWER = 64
+
+
+class Folded(NamedTuple):
+    """t = min(u, 1 - u) / max(u, 1 - u), and max(u, 1 - u)^degree = factor exp(log_factor)."""
+
+    ratio: Array
+    log_ratio: Array
+    factor: Array | float
+    log_factor: Array | float
+
 
 class Point(NamedTuple):
     """u and 1 - u, each computed from its own end."""
@@ -16,11 +27,13 @@ class Point(NamedTuple):
         """log u and log(1 - u). A point that rounding put past an end counts as on it."""
         return jnp.log(jnp.maximum(self.lower, 0)), jnp.log(jnp.maximum(self.upper, 0))
 
-    def fold(self) -> tuple[Array, Array, Array]:
-        """t = min(u, 1 - u) / max(u, 1 - u), log t, and log max(u, 1 - u)."""
+    def fold(self, degree: int) -> Folded:
         near = jnp.maximum(jnp.minimum(self.lower, self.upper), 0)
         ratio = near / (1 - near)
-        return ratio, jnp.log(ratio), jnp.log1p(-near)
+        # A float64 logarithm does not vectorise on a CPU, and costs as much as 30 Horner steps.
+        if near.dtype == jnp.float64 and degree <= _LARGEST_DIRECT_POWER:
+            return Folded(ratio, jnp.log(ratio), (1 - near) ** degree, 0.0)
+        return Folded(ratio, jnp.log(ratio), 1.0, degree * jnp.log1p(-near))
 
     def motion(self, tangent: "Point") -> tuple[Array, Array | float]:
         """(a, b) such that du = a exp(b)."""
@@ -37,10 +50,10 @@ class LogPoint(NamedTuple):
         """log u and log(1 - u)."""
         return self.lower, self.upper
 
-    def fold(self) -> tuple[Array, Array, Array]:
-        """t = min(u, 1 - u) / max(u, 1 - u), log t, and log max(u, 1 - u)."""
+    def fold(self, degree: int) -> Folded:
         log_ratio = -jnp.abs(self.lower - self.upper)
-        return jnp.exp(log_ratio), log_ratio, jnp.maximum(self.lower, self.upper)
+        log_far = jnp.maximum(self.lower, self.upper)
+        return Folded(jnp.exp(log_ratio), log_ratio, 1.0, degree * log_far)
 
     def motion(self, tangent: "LogPoint") -> tuple[Array, Array | float]:
         """(a, b) such that du = a exp(b), taken from the nearer end."""

@@ -65,7 +65,9 @@ class Pivot(NamedTuple):
         """The new diagonal, floored so that it is negative exactly where `free`."""
         diagonal = self.on_vector(diagonal, self.first, self.second)
         tiny = np.finfo(np.float64).tiny
-        return jnp.where(free, jnp.minimum(diagonal, -tiny), jnp.maximum(diagonal, _LEAST_CURVATURE))
+        return jnp.where(
+            free, jnp.minimum(diagonal, -tiny), jnp.maximum(diagonal, _LEAST_CURVATURE)
+        )
 
 
 class State(NamedTuple):
@@ -119,7 +121,7 @@ def step(state: State, width: Array, slacks: int, warm: bool) -> State:
     # The gain of a full Newton step picks better than the gradient: a fifth fewer steps.
     can_rise, can_fall = ~free & (values < width - MARGIN), ~free & (values > MARGIN)
     wanted = (can_rise & (gradient < -_LEAST_GRADIENT)) | (can_fall & (gradient > _LEAST_GRADIENT))
-    gain = gradient**2 / jnp.where(violated, 1.0, diagonal)
+    gain = gradient**2 * _rough_reciprocal(diagonal)
     interior = can_rise & can_fall
     gain = jnp.where(wanted, jnp.where(interior, gain * _INTERIOR_PRIORITY, gain), 0.0)
     entering, best_gain = largest(gain)
@@ -149,7 +151,9 @@ def step(state: State, width: Array, slacks: int, warm: bool) -> State:
     other_motion = direction(other, other_diagonal, other_residual, corner)
     bound, room = _next_bound(other_value, other_width, other_motion)
     share = jnp.where(blocked, jnp.maximum(room, 0), 1) / jnp.where(blocked, abs(other_motion), 1)
-    values = jnp.where(index == jnp.where(blocked & (room > 0), other, -1), bound, values + share * motion)
+    values = jnp.where(
+        index == jnp.where(blocked & (room > 0), other, -1), bound, values + share * motion
+    )
 
     def moved(diagonal: Array, residual: Array, column: Array) -> Array:
         shrunk = residual * (1 - share * newton)
@@ -221,6 +225,13 @@ def diagonal_of(matrix: Array) -> Array:
 
 def _entry(vector: Array, index: Array) -> Array:
     return row_of(vector, index)[:, None]
+
+
+def _rough_reciprocal(positive: Array) -> Array:
+    """Within 13%, by negating the exponent. XLA gives a true division a pass of its own."""
+    twice_one = 2 * np.float64(1).view(np.int64)
+    bits = twice_one - lax.bitcast_convert_type(positive, jnp.int64)
+    return lax.bitcast_convert_type(bits, jnp.float64)
 
 
 def _next_bound(values: Array, width: Array, motion: Array) -> tuple[Array, Array]:

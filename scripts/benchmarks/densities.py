@@ -45,7 +45,9 @@ def log_prob(points=10**6):
                 for name, timing in timings.items()
                 if timing.result is not exact
             }
-            report(f"log_prob of {points:,} points, order {order}, {dtype.__name__}", timings, notes)
+            report(
+                f"log_prob of {points:,} points, order {order}, {dtype.__name__}", timings, notes
+            )
 
 
 def other_calls(order=30):

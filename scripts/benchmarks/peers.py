@@ -56,7 +56,9 @@ def solve_each(grams, targets):
     sense, linear = np.r_[np.zeros(order), 5, 5, 5].astype(np.int32), np.zeros(order)
     weights = np.full((samples, order), np.nan)
     for k in range(samples):
-        w, _, flag, _ = daqp.solve(grams[k], linear, rows, upper[k], lower[k], sense, **DAQP_SETTINGS)
+        w, _, flag, _ = daqp.solve(
+            grams[k], linear, rows, upper[k], lower[k], sense, **DAQP_SETTINGS
+        )
         if flag > 0:
             weights[k] = w
     return weights

@@ -29,7 +29,7 @@ def weighted_residuals(u, order):
 
 
 def least_squares(factor, matrix, lower, upper):
-    """Minimise |factor w| on the simplex within the rows, by NNLS with the rows weighted heavily."""
+    """Minimise |factor w| on the simplex within the rows, by NNLS with heavy row weights."""
     count = factor.shape[1]
     equal = lower == upper
     above, below = np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal

@@ -14,27 +14,13 @@ from numpyro.distributions import Distribution, constraints
 
 from jaxbern.distributions import unit
 from jaxbern.distributions.parameters import read_parameters
-from jaxbern.numerics.arrays import as_numbers, is_traced
-from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
+from jaxbern.numerics.precision import float_dtype, is_plain_number, rounding, to_rounding
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.evaluation import evaluate, log_evaluate
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.points import Point
 from jaxbern.polynomials.quadrature import nodes_between, unit_rule
-
-
-def _pointwise(method: Callable[[Any, Array], Array]) -> Callable[[Any, ArrayLike], Array]:
-    """Compile a method, and let it take lists, integers and columns."""
-    compiled = jax.jit(method)
-
-    @functools.wraps(method)
-    def call(self: "Bernstein", value: ArrayLike) -> Array:
-        plain = type(value) in (int, float) or getattr(value, "weak_type", False)
-        points = as_numbers(value, "value")
-        dtype = self.low.dtype if plain else float_dtype(points)
-        return compiled(self, points if points.dtype == dtype else points.astype(dtype))
-
-    return call
 
 
 class Bernstein(Distribution):
@@ -124,50 +110,38 @@ class Bernstein(Distribution):
     def variance(self) -> Array:
         return (self.high - self.low) ** 2 * unit.moments(self.weights)[1]
 
-    @_pointwise
-    def pdf(self, value: Array) -> Array:
+    def pdf(self, value: ArrayLike) -> Array:
         """The density: 0 outside the support, NaN at NaN."""
-        point, below, above = self._locate(value)
-        dtype = point.lower.dtype
-        density = evaluate(self._polynomial(dtype), point, -self._log_height(dtype))
-        return jnp.where(below | above, 0.0, density)
+        return self._pdf(self._read(value))
 
-    @_pointwise
-    def log_prob(self, value: Array) -> Array:
+    def log_prob(self, value: ArrayLike) -> Array:
         """The log-density, finite wherever the density is positive, however small."""
-        point, below, above = self._locate(value)
-        dtype = point.lower.dtype
-        log_density = log_evaluate(self._polynomial(dtype), point) + self._log_height(dtype)
-        return jnp.where(below | above, -jnp.inf, log_density)
+        return self._log_prob(self._read(value))
 
-    @_pointwise
-    def cdf(self, value: Array) -> Array:
+    def cdf(self, value: ArrayLike) -> Array:
         """P(X <= value)."""
-        return self._tails(value)[0]
+        return self._tail(self._read(value), upper=False)
 
-    @_pointwise
-    def sf(self, value: Array) -> Array:
+    def sf(self, value: ArrayLike) -> Array:
         """P(X > value), with full relative precision in the upper tail."""
-        return self._tails(value)[1]
+        return self._tail(self._read(value), upper=True)
 
-    @_pointwise
-    def icdf(self, q: Array) -> Array:
+    def icdf(self, q: ArrayLike) -> Array:
         """The inverse of `cdf`: NaN outside [0, 1]."""
-        return self._quantile(q, 1 - q)
+        return self._quantile(self._read(q), upper=False)
 
-    @_pointwise
-    def isf(self, q: Array) -> Array:
+    def isf(self, q: ArrayLike) -> Array:
         """The inverse of `sf`."""
-        return self._quantile(1 - q, q)
+        return self._quantile(self._read(q), upper=True)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draws with shape `(*sample_shape, *batch_shape)`, differentiable in the parameters."""
-        return _sample(self, key, tuple(sample_shape))
+        return self._sample(key, tuple(sample_shape))
 
     def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
         """E[function(X)] for an elementwise function, by the quadrature of `Expectation`."""
         nodes = nodes_between(jnp, self.low, self.high)
-        return _average(self, jnp.broadcast_to(function(nodes), nodes.shape))
+        return self._average(jnp.broadcast_to(function(nodes), nodes.shape))
 
     def elevate(self, order: int) -> "Bernstein":
         """The same distribution, with `order` weights."""
@@ -180,6 +154,11 @@ class Bernstein(Distribution):
             return f"Bernstein(order={self.order}, batch_shape={self.batch_shape})"
         return f"Bernstein(order={self.order}, low={self.low:g}, high={self.high:g})"
 
+    def _read(self, value: ArrayLike) -> Numbers:
+        points = as_numbers(value, "value")
+        dtype = self.low.dtype if is_plain_number(value) else float_dtype(points)
+        return points if points.dtype == dtype else points.astype(dtype)
+
     def _polynomial(self, dtype: np.dtype) -> Polynomial:
         values = self._values.astype(dtype)
         return Polynomial(jnp.ones_like(values), values) if self._in_logs else Polynomial(values)
@@ -189,41 +168,54 @@ class Bernstein(Distribution):
 
     def _locate(self, value: Array) -> tuple[Point, Array, Array]:
         """The point on the unit scale, and whether it is below or above the support."""
-        coarse, fine = sorted([value.dtype, self.low.dtype], key=lambda dtype: dtype.itemsize)
-        below = value.astype(coarse) < self.low.astype(coarse)
-        above = value.astype(coarse) > self.high.astype(coarse)
-        value, low, high = (array.astype(fine) for array in (value, self.low, self.high))
+        dtype = float_dtype(value, self.low)
+        eps = rounding(dtype, value, self.low)
+        value, low, high = (array.astype(dtype) for array in (value, self.low, self.high))
+        floor, ceiling = to_rounding(low, high, eps)
+        # Bad parameters make the weights NaN, and then every value, outside the support too.
+        sound = ~jnp.isnan(self._values[..., 0])
+        below, above = sound & (value < floor), sound & (value > ceiling)
         # A stand-in keeps an infinity out of the gradient.
         value = jnp.where(below | above, low, value)
         return Point((value - low) / (high - low), (high - value) / (high - low)), below, above
 
-    def _tails(self, value: Array) -> tuple[Array, Array]:
+    @jax.jit
+    def _pdf(self, value: Array) -> Array:
         point, below, above = self._locate(value)
-        under, over = unit.tails(self.weights.astype(point.lower.dtype), point)
-        return jnp.where(below | above, above, under), jnp.where(below | above, below, over)
+        dtype = point.lower.dtype
+        density = evaluate(self._polynomial(dtype), point, -self._log_height(dtype))
+        return jnp.where(below | above, 0.0, density)
 
-    def _quantile(self, below: Array, above: Array) -> Array:
-        dtype = float_dtype(below, self.low)
-        low, high, *rest = (
-            array.astype(dtype) for array in (self.low, self.high, self.weights, below, above)
-        )
-        lower, upper = unit.quantile(*rest)
-        return jnp.where(lower <= upper, low + (high - low) * lower, high - (high - low) * upper)
+    @jax.jit
+    def _log_prob(self, value: Array) -> Array:
+        point, below, above = self._locate(value)
+        dtype = point.lower.dtype
+        log_density = log_evaluate(self._polynomial(dtype), point) + self._log_height(dtype)
+        return jnp.where(below | above, -jnp.inf, log_density)
 
+    @functools.partial(jax.jit, static_argnames="upper")
+    def _tail(self, value: Array, upper: bool) -> Array:
+        point, below, above = self._locate(value)
+        inside = unit.tails(self.weights.astype(point.lower.dtype), point)[upper]
+        return jnp.where(below | above, below if upper else above, inside)
 
-@functools.partial(jax.jit, static_argnums=2)
-def _sample(density: Bernstein, key: Array, shape: tuple[int, ...]) -> Array:
-    dtype = density.low.dtype
-    # Half a step keeps the draws off the bounds, where the density may be 0.
-    uniform = jax.random.uniform(key, shape + density.batch_shape, dtype)
-    return density.icdf(uniform + jnp.finfo(dtype).eps / 2)
+    @functools.partial(jax.jit, static_argnames="upper")
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        dtype = float_dtype(q, self.low)
+        low, high, weights, q = (a.astype(dtype) for a in (self.low, self.high, self.weights, q))
+        point = unit.quantile(weights, *((1 - q, q) if upper else (q, 1 - q)))
+        from_low, from_high = low + (high - low) * point.lower, high - (high - low) * point.upper
+        return jnp.where(point.lower <= point.upper, from_low, from_high)
 
+    @functools.partial(jax.jit, static_argnames="shape")
+    def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        # Half a step keeps the draws off the bounds, where the density may be 0.
+        uniform = jax.random.uniform(key, shape + self.batch_shape, self.low.dtype)
+        return self.icdf(uniform + jnp.finfo(uniform.dtype).eps / 2)
 
-@jax.jit
-def _average(density: Bernstein, values: Array) -> Array:
-    dtype = density.low.dtype
-    shape = (-1, *[1] * len(density.batch_shape))
-    nodes, weights = (jnp.asarray(array.reshape(shape), dtype) for array in unit_rule())
-    point, zero = Point(nodes, nodes[::-1]), jnp.zeros((), dtype)
-    heights = evaluate(density._polynomial(dtype), point, zero)
-    return density.order * jnp.sum(weights * heights * values, axis=0)
+    @jax.jit
+    def _average(self, values: Array) -> Array:
+        dtype, shape = self.low.dtype, (-1, *[1] * len(self.batch_shape))
+        nodes, weights = (jnp.asarray(array.reshape(shape), dtype) for array in unit_rule())
+        heights = evaluate(self._polynomial(dtype), Point(nodes, nodes[::-1]), jnp.zeros((), dtype))
+        return self.order * jnp.sum(weights * heights * values, axis=0)

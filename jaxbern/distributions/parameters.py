@@ -1,4 +1,4 @@
-"""The parameters of a Bernstein distribution: refused if concrete and bad, NaN if traced and bad."""
+"""A distribution's parameters. Bad ones are refused if concrete, and give NaN if traced."""
 
 from typing import Any
 
@@ -7,15 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_order, is_traced
-from jaxbern.numerics.precision import explain_unresolved, float_dtype, unresolved
+from jaxbern.numerics.precision import explain_unresolved, float_dtype, is_plain_number, unresolved
 from jaxbern.polynomials.binomials import MAX_ORDER
 
 
 def read_parameters(values: Any, low: Any, high: Any, *, logits: bool) -> tuple[Numbers, ...]:
     """Normalised weights or logits, `low` and `high`, with one batch shape and one dtype."""
     name = "logits" if logits else "weights"
-    # Plain numbers take the precision of the weights, as they do in JAX's arithmetic.
-    plain = [type(end) in (int, float) or getattr(end, "weak_type", False) for end in (low, high)]
+    plain = is_plain_number(low), is_plain_number(high)
     values, low, high = as_numbers(values, name), as_numbers(low, "low"), as_numbers(high, "high")
     ends = (end for end, is_plain in zip((low, high), plain, strict=True) if not is_plain)
     dtype = float_dtype(values, *ends)

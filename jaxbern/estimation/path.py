@@ -58,7 +58,7 @@ def solve_orders(gram: Array, rows: Rows, orders: tuple[int, ...], *, many: bool
         tracks, solutions = lax.scan(
             lambda tracks, goals: _solve_and_descend(tracks, goals, rows),
             _shrink(tracks, group[0]),
-            following[time : time + len(group)],
+            jnp.asarray(following[time : time + len(group)]),
         )
         parts.append(solutions)
         time += len(group)

@@ -83,7 +83,7 @@ def _penalties(sample: Sample, top: int) -> Array:
     size, mass = sample.size, ecdf.mass
     per_observation = jnp.where(mass > 0, 1 / jnp.maximum(mass, 1.0), 0.0)
 
-    def add_order(state: tuple[Array, ...], index: Array) -> tuple[tuple[Array, ...], Array]:
+    def add_order(state: Any, index: Array) -> tuple[Any, Array]:
         orthonormal, latest, leverage, rank = state
         column = ecdf.points * latest
         before = jnp.linalg.norm(column)

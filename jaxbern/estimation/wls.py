@@ -28,7 +28,7 @@ MAX_FIT_ORDER = MAX_DEGREE // 2
 
 
 class Sums(NamedTuple):
-    """Sums over the data, with W scaled to sum to 1. The first two are `power_sums` of degree 2m."""
+    """Sums over the rows, with W scaled to sum to 1. The first two are power sums of degree 2m."""
 
     quadratic: Numbers
     """Of W."""

@@ -41,7 +41,7 @@ def _same_width_integer(values: Array) -> np.dtype:
     return np.dtype(f"i{values.dtype.itemsize}")
 
 
-def _by_merging(values: np.ndarray, mass: np.ndarray | None) -> tuple[np.ndarray, ...]:
+def _by_merging(values: np.ndarray, mass: np.ndarray | None) -> tuple[Numbers, ...]:
     if mass is None:
         values, merged = np.unique(values, return_counts=True)
     else:

@@ -10,6 +10,7 @@ from jaxbern.numerics.precision import (
     float_dtype,
     host_or_traced,
     rounding,
+    to_rounding,
     unresolved,
 )
 from jaxbern.numerics.status import Checks, Status, list_rows
@@ -71,10 +72,9 @@ def read_weights(x: Any, rows: int, counts: Any, sample_weight: Any) -> list[Num
 
 
 def _labelled_differently(x: Any, column: Any) -> bool:
-    first, second = getattr(x, "index", None), getattr(column, "index", None)
-    if not (hasattr(first, "equals") and hasattr(second, "equals")):
+    if not all(hasattr(each, "reindex") for each in (x, column)):
         return False
-    return not first.equals(second) and bool(first.isin(second).all())
+    return not x.index.equals(column.index) and bool(x.index.isin(column.index).all())
 
 
 def _read_support(support: Any) -> tuple[Numbers, Numbers] | None:
@@ -150,7 +150,7 @@ def _check(
         lambda: explain_unresolved(low, high, dtype),
     )
 
-    floor, ceiling = low - eps * abs(low), high + eps * abs(high)
+    floor, ceiling = to_rounding(low, high, eps)
     checks.refuse(
         (least < floor) | (greatest > ceiling),
         Status.OUTSIDE_SUPPORT,

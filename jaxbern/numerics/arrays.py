@@ -22,8 +22,12 @@ def as_numbers(value: Any, name: str) -> Numbers:
 
     JAX arrays stay on their device. Masked and missing entries become NaN.
     """
-    if isinstance(value, jax.Array):
-        array: Numbers = value
+    if isinstance(value, jax.core.Tracer):
+        # Under vmap a float32 tracer may still wrap NumPy's float64, which local float64 would
+        # pass on unconverted. Any operation converts it.
+        array: Numbers = jnp.copy(value)
+    elif isinstance(value, jax.Array):
+        array = value
     elif isinstance(value, list | tuple) and _holds_tracers(value):
         array = jnp.asarray(value)
     else:
@@ -33,7 +37,9 @@ def as_numbers(value: Any, name: str) -> Numbers:
             raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
         if array.dtype.kind in "OSUT":
             array = _from_objects(np.asarray(value, dtype=object), name)
-    if not jnp.isdtype(array.dtype, ("bool", "integral", "real floating")):
+        elif not array.dtype.isnative or array.dtype == np.longdouble:
+            array = array.astype(np.float64)
+    if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
     if isinstance(value, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(value), np.nan, array)
@@ -68,7 +74,7 @@ def _holds_tracers(values: list[Any] | tuple[Any, ...]) -> bool:
 
 
 def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:
-    result = np.empty(objects.shape)
+    result: Numbers = np.empty(objects.shape)
     for index, item in np.ndenumerate(objects):
         where = f" in row {index[0]}" if index else ""
         if isinstance(item, str | bytes):

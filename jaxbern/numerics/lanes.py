@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 
 CPU_LANES = 128
 CPU_ELEMENTS = 250_000
@@ -26,7 +27,7 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
 
     `function` runs in float64. Each array it gets has a leading axis over the lanes, of length 1 if
     they all share the array; each array it returns has the full length. It must not close over
-    traced values.
+    traced values. Differentiating it is an error.
     """
 
     @jax.custom_batching.custom_vmap
@@ -53,7 +54,7 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def on_one_lane(*args: Any) -> Any:
         with jax.enable_x64():
-            lanes = on_lanes(*jax.tree.map(lambda array: jnp.asarray(array)[None], args))
+            lanes = on_lanes(*_constant(jax.tree.map(lambda a: jnp.asarray(a)[None], args)))
             return jax.tree.map(lambda array: array[0], lanes)
 
     return on_one_lane
@@ -86,6 +87,23 @@ def in_chunks(function: Callable[..., Any], *args: Any, elements: int) -> Any:
     rows = np.minimum(np.arange(count * size, dtype=np.int32), lanes - 1)
     chunks = lax.map(on_chunk, rows.reshape(count, size))
     return jax.tree.map(lambda a: a.reshape(count * size, *a.shape[2:])[:lanes], chunks)
+
+
+@jax.custom_jvp
+def _constant(args: Any) -> Any:
+    return args
+
+
+def _refuse_derivative(primals: Any, tangents: Any) -> Any:
+    # The derivative of a solver's steps is not that of its solution.
+    if not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(tangents)):
+        raise NotImplementedError(
+            "A fit has no derivative. Pass its inputs through jax.lax.stop_gradient."
+        )
+    return primals[0], tangents[0]
+
+
+_constant.defjvp(_refuse_derivative, symbolic_zeros=True)
 
 
 def _common_length(args: Any, axis: int) -> int:

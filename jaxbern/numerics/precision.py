@@ -26,9 +26,19 @@ def float_dtype(*arrays: Numbers) -> np.dtype:
     return np.dtype(np.float32 if narrow else jnp.result_type(float))
 
 
+def is_plain_number(value: Any) -> bool:
+    """Whether `value` takes the precision of what it meets, as in JAX's arithmetic."""
+    return type(value) in (int, float) or getattr(value, "weak_type", False)
+
+
 def rounding(dtype: np.dtype, *arrays: Numbers) -> float:
     """The relative rounding of the coarsest among `dtype` and the floating `arrays`."""
     return max(float(np.finfo(each).eps) for each in (dtype, *map(float_dtype, arrays)))
+
+
+def to_rounding(low: Numbers, high: Numbers, eps: float) -> tuple[Numbers, Numbers]:
+    """The least and greatest values that count as inside a support: 0.1 + 0.2 is in (0, 0.3)."""
+    return low - eps * abs(low), high + eps * abs(high)
 
 
 def unresolved(low: Numbers, high: Numbers, dtype: np.dtype) -> Numbers:

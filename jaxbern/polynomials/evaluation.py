@@ -63,9 +63,15 @@ def _evaluate_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 
 def _log_evaluate_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    result = log_evaluate(*primals)
+    polynomial, point = primals
+    result = log_evaluate(polynomial, point)
     shift = jnp.where(result == -jnp.inf, jnp.inf, result)
-    return result, jnp.zeros_like(result) + _differential(*primals, shift, *tangents)
+    tangent = jnp.zeros_like(result) + _differential(polynomial, point, shift, *tangents)
+    if horner.working_dtype(polynomial.coefficients.shape[-1] - 1, result.dtype) != result.dtype:
+        # A log-value of -10^5 is rounded by 10^-2 in float32; this ratio takes that back out.
+        ratio = evaluate(polynomial, point, shift)
+        tangent /= jnp.where(ratio > 0, ratio, 1.0)
+    return result, tangent
 
 
 def _terms_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:

@@ -25,19 +25,25 @@ class Point(NamedTuple):
 
     def logs(self) -> tuple[Array, Array]:
         """log u and log(1 - u). A point that rounding put past an end counts as on it."""
-        return jnp.log(jnp.maximum(self.lower, 0)), jnp.log(jnp.maximum(self.upper, 0))
+        near, first_half = self._near(), self.lower <= self.upper
+        log_near, log_far = jnp.log(near), jnp.log(1 - near)
+        return jnp.where(first_half, log_near, log_far), jnp.where(first_half, log_far, log_near)
 
     def fold(self, degree: int) -> Folded:
-        near = jnp.maximum(jnp.minimum(self.lower, self.upper), 0)
+        near = self._near()
         ratio = near / (1 - near)
         # A float64 logarithm does not vectorise on a CPU, and costs as much as 30 Horner steps.
         if near.dtype == jnp.float64 and degree <= _LARGEST_DIRECT_POWER:
             return Folded(ratio, jnp.log(ratio), (1 - near) ** degree, 0.0)
-        return Folded(ratio, jnp.log(ratio), 1.0, degree * jnp.log1p(-near))
+        return Folded(ratio, jnp.log(ratio), 1.0, degree * jnp.log(1 - near))
 
     def motion(self, tangent: "Point") -> tuple[Array, Array | float]:
         """(a, b) such that du = a exp(b)."""
         return tangent.lower, 0.0
+
+    def _near(self) -> Array:
+        """The smaller of the two. The larger is taken as 1 minus this, which is more precise."""
+        return jnp.maximum(jnp.minimum(self.lower, self.upper), 0)
 
 
 class LogPoint(NamedTuple):

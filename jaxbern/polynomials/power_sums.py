@@ -76,7 +76,8 @@ def _numpy_tables(left: Numbers, right: Numbers, strides: int) -> tuple[Numbers,
 
 def _xla_tables(left: Numbers, right: Numbers, strides: int) -> tuple[Numbers, ...]:
     """The same tables by the bits of k, which makes each one elementwise kernel."""
-    fine, coarse, k = 1.0, jnp.ones((strides, len(left))), np.arange(strides)[:, None]
+    fine, coarse = jnp.ones((len(left), _STRIDE)), jnp.ones((strides, len(left)))
+    k = np.arange(strides)[:, None]
     for bit in range(_STRIDE_BITS):
         fine *= jnp.where(np.arange(_STRIDE) >> bit & 1, left[:, None], right[:, None])
         left, right = left * left, right * right

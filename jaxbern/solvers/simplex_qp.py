@@ -191,7 +191,8 @@ def _judge(last: _Round, state: tableau.State, program: _Program) -> _Round:
     gap += jnp.abs(multipliers) @ jnp.maximum(room, 0.0)
     objective = weights @ product
     allowance = RELATIVE_GAP * jnp.maximum(objective, 0.0) + ABSOLUTE_GAP
-    solved = feasible & (jnp.minimum(2 * gap, objective) <= allowance)
+    broken = jnp.isnan(objective + levels.sum())
+    solved = feasible & ~broken & (jnp.minimum(2 * gap, objective) <= allowance)
 
     # A target on the edge can miss by rounding, so a lane is infeasible only if it stalls again
     # with its bounds widened.
@@ -203,7 +204,7 @@ def _judge(last: _Round, state: tableau.State, program: _Program) -> _Round:
         product=product,
         multipliers=multipliers,
         widened=last.widened | stalled,
-        finished=solved | infeasible | jnp.isnan(objective),
+        finished=solved | infeasible | broken,
         status=jnp.where(solved, np.int32(Status.OK), failure),
     )
     return jax.tree.map(lambda old, new: jnp.where(last.finished, old, new), last, this)

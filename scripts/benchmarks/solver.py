@@ -11,7 +11,7 @@ from scripts.benchmarks.timing import report, side_by_side
 
 
 def deconvolution(count):
-    """Mix narrow bumps to match a noisy curve, with a fixed mean: singular, with a sparse answer."""
+    """Mix narrow bumps to match a noisy curve, with a fixed mean: singular, and sparse."""
     rng = np.random.default_rng(0)
     centres, grid = np.linspace(0, 1, count), np.linspace(0, 1, 500)
     design = np.exp(-(((grid[:, None] - centres) / 0.03) ** 2))

@@ -1,4 +1,4 @@
-"""Old Faithful under three sets of constraints, and a Monte Carlo study of what they gain."""
+"""Old Faithful under three sets of constraints, and a Monte Carlo study of the same three."""
 
 import argparse
 import time
@@ -41,7 +41,7 @@ def old_faithful(ax):
         print(f"{name:<26}{fit.objective:9.2f}{density.mean:9.4f}{density.variance:10.4f}")
         ax.plot(grid, density.pdf(grid), dashes, color=colour, label=name)
     ax.set(title=f"Old Faithful, order {ORDER}", xlabel="eruption (minutes)", ylabel="density")
-    ax.set_ylim(0, 0.8)
+    ax.set_ylim(0, 0.92)
     ax.legend(frameon=False, loc="upper left")
 
 

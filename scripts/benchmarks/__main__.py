@@ -14,6 +14,7 @@ BENCHMARKS = {
     "log_prob": densities.log_prob,
     "memory": resources.memory,
     "first_call": resources.first_call,
+    "scale": fits.at_scale,
     "single": fits.single,
     "sizes": fits.other_sizes,
     "calls": densities.other_calls,

@@ -44,7 +44,7 @@ def compare(title, x, calls, rounds, extra=None):
     report(title, timings, notes)
 
 
-def many(count=1000, n=200, order=20, with_r=True):
+def many(count=1000, n=200, order=20, with_r=True, rounds=7):
     x = samples(count, n)
     on_device, narrow = jnp.asarray(x), jnp.asarray(x, jnp.float32)
     mapped = jax.vmap(fit_at(order))
@@ -59,7 +59,11 @@ def many(count=1000, n=200, order=20, with_r=True):
     if with_r and r is None:
         print("\nR with quadprog is absent: skipped")
     extra = r and {"R pbeta + quadprog": Timing([r[1]], r[0], r[0])}
-    compare(f"{count:,} fits, n = {n:,}, order {order}", x, calls, 7, extra)
+    compare(f"{count:,} fits, n = {n:,}, order {order}", x, calls, rounds, extra)
+
+
+def at_scale():
+    many(100_000, with_r=False, rounds=2)
 
 
 def other_sizes():

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -31,17 +30,23 @@ def weights(x, support=(0, 100), **options):
         lambda x: x[:, None],
         jnp.asarray,
         pd.Series,
-        pl.Series,
         lambda x: pd.Series(x, dtype="Int64"),
         lambda x: pd.Series(x, dtype="Float64", index=list("fedcba")),
         lambda x: pd.DataFrame({"x": x}, dtype="Int32"),
-        lambda x: pl.DataFrame({"x": x}),
     ],
 )
 def test_containers_give_the_same_fit(dtype, convert):
     result = weights(convert(SIX))
     assert result.dtype == dtype
     assert_array_equal(result, weights(SIX.astype(float)))
+
+
+def test_polars_columns(dtype):
+    pl = pytest.importorskip("polars")
+    for column in [pl.Series(SIX), pl.DataFrame({"x": SIX})]:
+        assert_array_equal(weights(column), weights(SIX.astype(float)))
+    with pytest.raises(ValueError, match=r"missing.*row 1"):
+        fit(pl.Series([1, None]))
 
 
 def test_data_on_a_rounded_bound(dtype):
@@ -63,7 +68,6 @@ def test_data_on_a_rounded_bound(dtype):
         ([1, None], {}, r"missing.*row 1"),
         (pd.Series([1, pd.NA], dtype="Int64"), {}, r"missing.*row 1"),
         (pd.Series([1, pd.NA], dtype=object), {}, r"missing.*row 1"),
-        (pl.Series([1, None]), {}, r"missing.*row 1"),
         (np.ma.masked_equal([1, 2], 2), {}, r"missing.*row 1"),
         ([1, "2"], {}, r"text \('2' in row 1\)"),
         (pd.Series(["a", "b"]), {}, "text"),

@@ -38,6 +38,7 @@ def main() -> None:
     print(f"{len(outcomes):,} problems in {dtype.__name__}: {faults} faults")
     print(f"  infeasible: {sum(not outcome.feasible for outcome in outcomes)}")
     print(f"  targets on or near the edge: {sum(outcome.on_edge for outcome in outcomes)}")
+    print(f"  compared with NNLS, which met the targets too: {sum(o.compared for o in outcomes)}")
     print(f"  worst violation: {max(outcome.violation for outcome in outcomes):.2g}")
     print(f"  worst excess of S, over its allowance: {max(o.excess for o in outcomes):.2g}")
     raise SystemExit(bool(faults))

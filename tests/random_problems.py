@@ -19,6 +19,7 @@ class Outcome:
     violation: float = 0.0
     excess: float = 0.0
     """How far S is above the reference's, as a share of what is allowed."""
+    compared: bool = False
     fault: str = ""
 
 
@@ -138,6 +139,7 @@ def judge(rng, order, form, dtype, n=None):
     outcome.violation = max(reference.violation(weights, *rows), abs(weights.sum() - 1))
     # A rival that misses an edge target has solved an easier problem.
     if reference.violation(rival, *rows) < 1e-12:
+        outcome.compared = True
         outcome.excess = (objective - least) / allowance
     if weights.min() < 0 or not outcome.violation <= allowed_violation:
         outcome.fault = f"violates a constraint by {outcome.violation:.2g}"

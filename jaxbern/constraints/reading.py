@@ -27,7 +27,7 @@ class Target:
     at_most: Numbers | None
     detail: Numbers | None
     """A quantile's probability, a variance's mean, or a function's values at the nodes."""
-    rounding: Numbers
+    rounding: float = dataclasses.field(metadata={"static": True})
 
 
 def list_constraints(constraints: Any) -> list[Constraint]:
@@ -65,7 +65,7 @@ def _read_target(constraint: Any, constraints: list[Constraint], sample: Sample)
     elif kind is Expectation:
         detail = _values_at_nodes(constraint, sample)
     eps = rounding(sample.low.dtype, *jax.tree.leaves([at_least, at_most, detail]))
-    return Target(kind, exact, at_least, at_most, detail, np.float64(eps))
+    return Target(kind, exact, at_least, at_most, detail, eps)
 
 
 def _known_mean(constraints: list[Constraint]) -> Numbers:

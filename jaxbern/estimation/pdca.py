@@ -5,13 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxbern.estimation.result import Fit
 from jaxbern.estimation.wls import row_weights
 from jaxbern.inputs.ecdf import empirical_cdf
-from jaxbern.inputs.sample import Sample, read_sample
+from jaxbern.inputs.sample import Sample, pad_sample, read_sample
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.lanes import in_chunks, lanewise
 from jaxbern.numerics.status import Status
@@ -46,11 +45,7 @@ def pdca(fits: Fit, x: Any, counts: Any = None, sample_weight: Any = None) -> Ar
             "Round the data and pass counts, or lower the largest order."
         )
     if not is_traced(sample):
-        # Dropped rows pad the sample to a power of two, so that a new size seldom compiles.
-        padding = (0, max(512, 1 << (rows - 1).bit_length()) - rows)
-        mass = np.ones(rows) if sample.mass is None else sample.mass
-        values = np.pad(sample.values, padding, mode="edge")
-        sample = sample._replace(values=values, mass=np.pad(mass, padding))
+        sample = pad_sample(sample)
     with jax.enable_x64():
         return _scores(sample, fits.order, fits.objective, top)
 

@@ -17,14 +17,15 @@ import numpy as np
 from jax import Array
 
 from jaxbern.inputs.ecdf import Ecdf, empirical_cdf
-from jaxbern.inputs.sample import Sample
-from jaxbern.numerics.arrays import Numbers
+from jaxbern.inputs.sample import Sample, pad_sample
+from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.lanes import in_chunks, lanewise
-from jaxbern.numerics.precision import host_or_traced
 from jaxbern.polynomials.binomials import halved_binomials
 from jaxbern.polynomials.power_sums import MAX_DEGREE, lowering_matrix, power_sums, table_rows
 
 MAX_FIT_ORDER = MAX_DEGREE // 2
+
+_LEAST_ROWS_FOR_GPU = 150_000
 
 
 class Sums(NamedTuple):
@@ -46,14 +47,24 @@ def row_weights(ecdf: Ecdf, size: Numbers) -> Numbers:
     return size / ((ecdf.share + guard) * (guard + abs(1 - ecdf.share)))
 
 
-@host_or_traced("order")
-def summarise(xp: Any, sample: Sample, *, order: int) -> Sums:
-    """All that S needs of a sample, at `order` and every lower one."""
-    one_sample = functools.partial(_summarise, xp, order)
-    if xp is np:
-        return one_sample(sample)
+def summarise(sample: Sample, order: int) -> Sums:
+    """All that S needs of a sample, at `order` and every lower one.
+
+    A plain call uses NumPy, which compiles nothing for a new size, unless a GPU has enough to do.
+    """
+    if not is_traced(sample):
+        if len(sample.values) < _LEAST_ROWS_FOR_GPU or jax.default_backend() == "cpu":
+            return _summarise(np, order, sample)
+        sample = pad_sample(sample)
+    with jax.enable_x64():
+        return _summarise_lanes(sample, order)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _summarise_lanes(sample: Sample, order: int) -> Sums:
+    on_chunk = jax.vmap(functools.partial(_summarise, jnp, order))
     elements = len(sample.values) * table_rows(2 * order)
-    return lanewise(lambda s: in_chunks(jax.vmap(one_sample), s, elements=elements))(sample)
+    return lanewise(lambda lanes: in_chunks(on_chunk, lanes, elements=elements))(sample)
 
 
 def _summarise(xp: Any, order: int, sample: Sample) -> Sums:

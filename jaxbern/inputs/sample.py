@@ -1,14 +1,16 @@
 """One variable's data, weights and support, checked once."""
 
+import functools
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxbern.numerics.arrays import Numbers, as_numbers, as_scalar
+from jaxbern.numerics.arrays import Numbers, as_numbers, as_scalar, is_traced
 from jaxbern.numerics.precision import (
     explain_unresolved,
     float_dtype,
-    host_or_traced,
     rounding,
     to_rounding,
     unresolved,
@@ -41,7 +43,24 @@ def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample
     ends = _read_support(support)
     weights = read_weights(x, len(values), counts, sample_weight)
     dtype = float_dtype(values)
-    return _check(values, ends, *weights, dtype=dtype, eps=rounding(dtype, *(ends or ())))
+    arrays = values, ends, *weights
+    eps = rounding(dtype, *(ends or ()))
+    if is_traced(arrays):
+        with jax.enable_x64():
+            return _check_traced(*arrays, dtype=dtype, eps=eps)
+    with np.errstate(all="ignore"):
+        return _check(np, *jax.tree.map(np.asarray, arrays), dtype=dtype, eps=eps)
+
+
+def pad_sample(sample: Sample) -> Sample:
+    """A concrete sample, with dropped rows added so that nearby sizes share a compilation."""
+    rows = len(sample.values)
+    # Three times a power of two is far from the round sizes that samples tend to have.
+    padding = 0, 3 * 2 ** max(7, (rows // 3).bit_length()) - rows
+    mass = np.ones(rows) if sample.mass is None else sample.mass
+    return sample._replace(
+        values=np.pad(sample.values, padding, "edge"), mass=np.pad(mass, padding)
+    )
 
 
 def read_column(column: Any, name: str) -> Numbers:
@@ -91,7 +110,6 @@ def _read_support(support: Any) -> tuple[Numbers, Numbers] | None:
     return as_scalar(low, "The support's low end"), as_scalar(high, "The support's high end")
 
 
-@host_or_traced("dtype", "eps")
 def _check(
     xp: Any,
     given: Numbers,
@@ -162,6 +180,9 @@ def _check(
     )
     low, high = low.astype(dtype), high.astype(dtype)
     return Sample(values, mass, size, low, high, np.float64(eps), checks.status)
+
+
+_check_traced = jax.jit(functools.partial(_check, jnp), static_argnames=("dtype", "eps"))
 
 
 def _masses(

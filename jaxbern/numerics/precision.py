@@ -5,15 +5,12 @@ after the context has closed. Elementwise work, sums, loops and gathers with int
 that; matrix products and `argmax` do not. Code that needs more goes through `lanes.lanewise`.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.arrays import Numbers
 
 COARSEST_GRID = 1e-4
 """The widest spacing of floats, as a share of a support's width, that still resolves it."""
@@ -55,25 +52,3 @@ def explain_unresolved(low: Numbers, high: Numbers, dtype: np.dtype) -> str:
     if dtype == np.float32:
         remedy += ', or use float64 values with jax.config.update("jax_enable_x64", True)'
     return f"{dtype} cannot resolve the support ({low}, {high}). {remedy}."
-
-
-def host_or_traced(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Run `function(xp, *args, **static)` in float64, with NumPy or, if traced, with JAX.
-
-    NumPy needs no compilation, so a plain call costs nothing extra at a new sample size.
-    """
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = jax.jit(functools.partial(function, jnp), static_argnames=static)
-
-        @functools.wraps(function)
-        def call(*args: Any, **options: Any) -> Any:
-            if is_traced(args):
-                with jax.enable_x64():
-                    return compiled(*args, **options)
-            with np.errstate(all="ignore"):
-                return function(np, *jax.tree.map(np.asarray, args), **options)
-
-        return call
-
-    return decorate

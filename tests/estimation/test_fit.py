@@ -37,7 +37,7 @@ def test_random_problems_agree_with_scipy(dtype, seed):
     assert [outcome.fault for outcome in outcomes if outcome.fault] == []
 
 
-@pytest.mark.parametrize(("n", "order"), [(1, 1), (1, 5), (300, 500), (100_000, 40)])
+@pytest.mark.parametrize(("n", "order"), [(1, 1), (1, 5), (300, 500), (200_000, 40)])
 def test_extreme_sizes(x64, rng, n, order):
     u = rng.beta(2, 5, n)
     weights = np.asarray(jb.fit(u, (0, 1), order, "wls").density.weights)

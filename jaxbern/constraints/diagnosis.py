@@ -15,8 +15,9 @@ _rows = jax.jit(constraint_rows, static_argnums=2)
 
 _OWN_RULES = {
     Variance: ", and a variance must be positive",
-    Quantile: ", and the probability must be strictly between 0 and 1",
-    Expectation: ", and the function must be finite inside the support",
+    Quantile: ", and the probability must be strictly between 0 and 1 (and at least 1e-20)",
+    Expectation: ", and the function must be finite inside the support and stay within 1e20 times "
+    "the target (narrow the support; if float32 overflows, set jax_enable_x64)",
 }
 
 
@@ -66,11 +67,13 @@ def _feasible(rows: Rows) -> bool:
     tolerance, bounded = np.tile(rows.tolerance, 2), np.isfinite(limits)
     units = tolerance / tolerance.min()
     count = sides.shape[1]
+    # Scaled weights keep a row such as that of exp within the LP solver's range.
+    scales = 1 / np.maximum(np.abs(sides).max(axis=0), 1.0)
     result = linprog(
         np.append(np.zeros(count), 1.0),
-        A_ub=np.column_stack([sides, -units])[bounded],
+        A_ub=np.column_stack([sides * scales, -units])[bounded],
         b_ub=limits[bounded],
-        A_eq=[np.append(np.ones(count), 0.0)],
+        A_eq=[np.append(scales, 0.0)],
         b_eq=[1.0],
         options={"primal_feasibility_tolerance": 1e-10},
     )

@@ -14,6 +14,9 @@ from jaxbern.polynomials.bases import basis, cdf_basis, component_moments
 from jaxbern.polynomials.quadrature import unit_rule
 from jaxbern.solvers.simplex_qp import Rows
 
+_LARGEST_ENTRY = 1e20
+"""How far a row may range, in units of its target, before the solver cannot resolve the target."""
+
 _LEAST_TOLERANCE = 1e-10
 
 
@@ -44,7 +47,7 @@ def constraint_rows(targets: list[Target], frame: Frame, order: int) -> tuple[Ro
         least, most = _limits(target)
         sound = (least <= most) & (least < jnp.inf) & (most > -jnp.inf)
         for row in own:
-            sound &= jnp.isfinite(row.matrix).all() & (row.lower <= row.upper)
+            sound &= (jnp.abs(row.matrix) <= _LARGEST_ENTRY).all() & (row.lower <= row.upper)
         rows += own
         valid.append(sound)
     matrix, lower, upper, tolerance = (jnp.array([row[k] for row in rows], float) for k in range(4))
@@ -57,8 +60,8 @@ def _limits(target: Target) -> tuple[Array, Array]:
     return jnp.asarray(least), jnp.asarray(jnp.inf if target.at_most is None else target.at_most)
 
 
-def _row(entries: ArrayLike, lower: ArrayLike, upper: ArrayLike, tolerance: Array) -> Rows:
-    return Rows(jnp.asarray(entries), jnp.asarray(lower), jnp.asarray(upper), tolerance)
+def _row(entries: ArrayLike, lower: ArrayLike, upper: ArrayLike, tolerance: ArrayLike) -> Rows:
+    return Rows(*map(jnp.asarray, (entries, lower, upper, tolerance)))
 
 
 def _mean_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
@@ -71,36 +74,48 @@ def _variance_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
     width = frame.high - frame.low
     least, most = (limit / width / width for limit in _limits(target))
     entries = variances + (means - frame.to_unit(jnp.asarray(target.detail))) ** 2
-    return [_row(entries, least, jnp.where(most > 0, most, jnp.nan), frame.blur)]
+    # Moving points by the blur changes a variance by about that times the deviation.
+    deviation = jnp.sqrt(jnp.clip(jnp.where(least > 0, least, most), variances[0], 0.25))
+    return [_row(entries, least, jnp.where(most > 0, most, jnp.nan), 2 * deviation * frame.blur)]
 
 
 def _expectation_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
     nodes, weights = unit_rule()
-    values = jnp.asarray(target.detail)
-    # Centring first leaves no rounding noise in the row of a constant.
-    centre = values[len(nodes) // 2]
-    entries = (weights * (values - centre)) @ basis(nodes, order)
-    # The second term keeps the scale away from zero if all the components agree.
-    scale = jnp.maximum(jnp.ptp(entries), weights @ jnp.abs(values - centre))
-    scale = jnp.where(scale > 0, scale, jnp.where(centre == 0, 1.0, jnp.abs(centre)))
-    least, most = ((limit - centre) / scale for limit in _limits(target))
-    magnitude = jnp.max(jnp.abs(entries + centre))
-    return [_row(entries / scale, least, most, frame.rounding * magnitude / scale)]
+    rule, values = weights[:, None] * basis(nodes, order), jnp.asarray(target.detail)
+
+    def row(limit: Array, below: float, above: float) -> Rows:
+        # Every density has at least this E|g - limit|. A tolerance that followed the largest
+        # component instead would swallow the target of a function such as exp.
+        spread = jnp.min(jnp.abs(values - limit) @ rule)
+        tolerance = jnp.maximum(frame.rounding * (spread + abs(limit)), _LEAST_TOLERANCE * spread)
+        unit = jnp.where(tolerance > 0, tolerance / _LEAST_TOLERANCE, 1.0)
+        entries = jnp.where(jnp.isinf(limit), 0.0, (values - limit) @ rule / unit)
+        return _row(entries, below, above, _LEAST_TOLERANCE)
+
+    return [row(*side) for side in _sides(target)]
 
 
 def _quantile_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
-    given = jnp.asarray(target.detail)
-    probability = jnp.where((given > 0) & (given < 1), given, jnp.nan)
+    probability = jnp.asarray(target.detail)
+    tail = jnp.minimum(probability, 1 - probability)
 
-    def cdf_between(x: Array, lower: ArrayLike, upper: ArrayLike) -> Rows:
-        return _row(cdf_basis(frame.to_unit(x), order), lower, upper, frame.blur)
+    def row(x: Array, below: float, above: float) -> Rows:
+        # (probability - cdf) / tail, from the nearer tail, has the sign of quantile - x.
+        u = frame.to_unit(x)
+        under, over = cdf_basis(jnp.stack([u, 1 - u]), order)
+        entries = jnp.where(probability <= 0.5, 1 - under / tail, over[::-1] / tail - 1)
+        return _row(jnp.where(tail > 0, entries, jnp.nan), below, above, 2 * frame.blur)
 
+    return [row(*side) for side in _sides(target)]
+
+
+def _sides(target: Target) -> list[tuple[Array, float, float]]:
+    """Each limit, with the bounds on the constrained quantity minus that limit."""
     least, most = _limits(target)
     if target.exact:
-        return [cdf_between(least, probability, probability)]
-    # The quantile is at least x exactly when the cdf at x is at most the probability.
-    rows = [] if target.at_least is None else [cdf_between(least, -jnp.inf, probability)]
-    return rows + ([] if target.at_most is None else [cdf_between(most, probability, jnp.inf)])
+        return [(least, 0.0, 0.0)]
+    sides = [] if target.at_least is None else [(least, 0.0, np.inf)]
+    return sides + ([] if target.at_most is None else [(most, -np.inf, 0.0)])
 
 
 _BUILDERS = {

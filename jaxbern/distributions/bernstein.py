@@ -108,7 +108,8 @@ class Bernstein(Distribution):
     @property
     @jax.jit
     def variance(self) -> Array:
-        return (self.high - self.low) ** 2 * unit.moments(self.weights)[1]
+        width = self.high - self.low
+        return width * (width * unit.moments(self.weights)[1])
 
     def pdf(self, value: ArrayLike) -> Array:
         """The density: 0 outside the support, NaN at NaN."""
@@ -144,7 +145,7 @@ class Bernstein(Distribution):
         return self._average(jnp.broadcast_to(function(nodes), nodes.shape))
 
     def elevate(self, order: int) -> "Bernstein":
-        """The same distribution, with `order` weights."""
+        """The same distribution, with `order` weights. Logits become plain weights."""
         return self.tree_unflatten(False, (elevate(self.weights, order), self.low, self.high))
 
     def __repr__(self) -> str:

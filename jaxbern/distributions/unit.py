@@ -59,7 +59,8 @@ def _quantile_jvp(primals: Any, tangents: Any) -> tuple[Point, Point]:
     point = quantile(*primals)
     _, change = jax.jvp(lambda w: tails(w, point)[0], (weights,), (tangents[0],))
     pdf = weights.shape[-1] * evaluate(Polynomial(weights), point, jnp.zeros((), weights.dtype))
-    step = (tangents[1] - change) / jnp.maximum(pdf, jnp.finfo(pdf.dtype).tiny)
+    # Where the density vanishes the point is a bound, which no weight moves.
+    step = (tangents[1] - change) / jnp.where(pdf == 0, jnp.inf, pdf)
     return point, Point(step, -step)
 
 

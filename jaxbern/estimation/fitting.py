@@ -1,6 +1,7 @@
 """`fit` and `fit_path`."""
 
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
@@ -132,7 +133,7 @@ def _solve(
     @lanewise
     def build_rows(targets: list[Target], frame: Frame) -> tuple[Rows, Array]:
         one_lane = functools.partial(constraint_rows, order=top)
-        elements = sum(leaf[0].size for leaf in jax.tree.leaves(targets)) + top
+        elements = sum(math.prod(leaf.shape[1:]) for leaf in jax.tree.leaves(targets)) + top
         return in_chunks(jax.vmap(one_lane), targets, frame, elements=elements)
 
     @lanewise

@@ -76,7 +76,12 @@ def _penalties(sample: Sample, top: int) -> Array:
     """
     ecdf = empirical_cdf(jnp, sample)
     size, mass = sample.size, ecdf.mass
-    per_observation = jnp.where(mass > 0, 1 / jnp.maximum(mass, 1.0), 0.0)
+    # A row's leverage is shared among its observations. Going by the mass at each distinct value
+    # makes that independent of how ties are split into rows.
+    levels = jnp.append(0.0, jnp.sort(ecdf.share))
+    tied_mass = size * (ecdf.share - levels[jnp.searchsorted(levels, ecdf.share) - 1])
+    observation = jnp.where(tied_mass < 1 - 1e-6, tied_mass, 1.0)
+    per_observation = jnp.where(mass > 0, observation / mass, 0.0)
 
     def add_order(state: Any, index: Array) -> tuple[Any, Array]:
         orthonormal, latest, leverage, rank = state

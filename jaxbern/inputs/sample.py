@@ -47,7 +47,11 @@ def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample
     eps = rounding(dtype, *(ends or ()))
     if is_traced(arrays):
         with jax.enable_x64():
-            return _check_traced(*arrays, dtype=dtype, eps=eps)
+            sample = _check_traced(*arrays, dtype=dtype, eps=eps)
+        if ends is None or is_traced(ends):
+            return sample
+        # A concrete support stays so, and an Expectation on it may then use NumPy.
+        return sample._replace(low=np.asarray(ends[0], dtype), high=np.asarray(ends[1], dtype))
     with np.errstate(all="ignore"):
         return _check(np, *jax.tree.map(np.asarray, arrays), dtype=dtype, eps=eps)
 

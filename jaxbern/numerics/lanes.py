@@ -70,7 +70,11 @@ def lanes_per_chunk(elements: int) -> int:
 def in_chunks(function: Callable[..., Any], *args: Any, elements: int) -> Any:
     """`function(*args)`, computed a chunk of lanes at a time. Shared arrays are broadcast."""
     lanes = _common_length(args, axis=0)
-    count = max(1, -(-lanes // lanes_per_chunk(elements)))
+    if not lanes:
+        one = jax.tree.map(lambda a: jax.ShapeDtypeStruct((1, *a.shape[1:]), a.dtype), args)
+        shapes = jax.eval_shape(function, *one)
+        return jax.tree.map(lambda a: jnp.zeros((0, *a.shape[1:]), a.dtype), shapes)
+    count = -(-lanes // lanes_per_chunk(elements))
     size = -(-lanes // count)
 
     def on_chunk(rows: jax.Array | None) -> Any:

@@ -78,15 +78,17 @@ def solve_simplex_qp(
 
     Args:
         gram: Q, with shape (lanes, m, m) and entries of at most about 1.
-        rows: a matrix of shape (lanes, r, m), with entries of at most about 1; r may be 0.
+        rows: a matrix of shape (lanes, r, m), scaled so that 1 is a large miss; r may be 0.
         allowed: (lanes, m), false for weights that must stay zero.
         start: (lanes, m), a guess on the simplex, which need not meet the rows. It saves steps if
             about the right weights are positive. Without one, or where it is all zero, a lane
             starts at its best vertex.
     """
     lanes, slacks, count = rows.matrix.shape
-    # Each row is scaled so that its tolerance is twice the tableau's one margin.
-    scale = 2 * tableau.MARGIN / rows.tolerance
+    # Each row is scaled so that its tolerance is twice the tableau's one margin, and turned so
+    # that its slack is measured from the bound nearer zero.
+    turned = jnp.abs(rows.upper) < jnp.abs(rows.lower)
+    scale = jnp.where(turned, -2.0, 2.0) * tableau.MARGIN / rows.tolerance
     program = _as_program(gram, rows, scale, allowed)
     weights = _first_weights(program, slacks, start)
 
@@ -122,15 +124,16 @@ def _as_program(gram: Array, rows: Rows, scale: Array, allowed: Array | None) ->
     system = jnp.pad(gram, [(0, 0), (0, size - count), (0, size - count)])
     system += jnp.pad(matrix, [(0, 0), (size - slacks, 0), (0, 0)])
     system += jnp.pad(matrix.mT, [(0, 0), (0, 0), (size - slacks, 0)])
-    # A bound below the row's reach is as good as none, and keeps the slack a small number.
-    lower = jnp.maximum(rows.lower, jnp.minimum(rows.matrix.min(axis=2) - 1, rows.upper))
+    lower, upper = rows.lower * scale, rows.upper * scale
+    lower, upper = jnp.minimum(lower, upper), jnp.maximum(lower, upper)
+    lower = jnp.where(lower == -jnp.inf, matrix.min(axis=2) - 1, lower)
     unlimited = jnp.full((lanes, count), jnp.inf)
     return _Program(
         system=system,
-        offsets=join(jnp.zeros((lanes, count)), lower * scale),
+        offsets=join(jnp.zeros((lanes, count)), lower),
         width=join(
             unlimited if allowed is None else jnp.where(allowed, unlimited, 0.0),
-            (rows.upper - lower) * scale,
+            upper - lower,
         ),
     )
 

@@ -77,6 +77,43 @@ def test_vmap_over_targets(dtype, tol, rng):
     assert np.isnan(fits.density.weights[2:]).all()
 
 
+@pytest.mark.parametrize("side", ["value", "at_most"])
+def test_a_function_of_wide_range_meets_a_small_target(dtype, tol, rng, side):
+    x, a = 10 * rng.beta(2, 4, 200), np.arange(1, 41)
+    constraint = jb.Expectation(jnp.exp, **{side: 100.0})
+    weights = jb.fit(x, (0, 30), 40, "wls", constraint).density.weights
+    assert_allclose(np.asarray(weights) @ special.hyp1f1(a, 41, 30), 100, rtol=max(tol, 1e-9))
+    with pytest.raises(ValueError, match="nor at any up to 500"):
+        jb.fit(x, (0, 30), 40, "wls", jb.Expectation(jnp.exp, **{side: -1.0}))
+
+
+@pytest.mark.parametrize("side", ["value", "at_most"])
+def test_a_far_quantile_holds_relative_to_its_tail(dtype, tol, rng, side):
+    x, probability = rng.beta(2, 4, 200), 1 - 2.0**-30
+    fit = jb.fit(x, (0, 1), 40, "wls", jb.Quantile(probability, **{side: 0.875}))
+    tail = reference.mixture("sf", np.asarray(fit.density.weights, float), 0.875)
+    assert_allclose(tail, 2.0**-30, rtol=max(tol, 1e-9))
+
+
+@pytest.mark.parametrize(
+    "constraints",
+    [
+        [jb.Mean(1000.02), jb.Variance(2e-5)],
+        [jb.Quantile(0.9999, 5000)],
+        [jb.Quantile(1e-12, 5)],
+    ],
+)
+def test_rounding_does_not_excuse_an_impossible_target(dtype, rng, constraints):
+    with pytest.raises(ValueError, match="cannot be met"):
+        jb.fit(1000 + rng.beta(2, 4, 200), (1000, 1001), 200, "wls", constraints)
+
+
+def test_a_numpy_function_on_a_concrete_support_under_jit(eruptions):
+    constraint = jb.Expectation(np.log, 1.2)
+    fit = jax.jit(lambda x: jb.fit(x, (1.5, 5.5), 20, "wls", constraint))(eruptions)
+    assert_allclose(fit.density.expect(jnp.log), 1.2, rtol=1e-5)
+
+
 def test_a_function_may_close_over_traced_values(dtype, tol, eruptions):
     @jax.jit
     def fit(centre):

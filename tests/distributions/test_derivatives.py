@@ -71,6 +71,13 @@ def test_derivatives_match_finite_differences(x64, rng, method, form):
     check_grads(function, arguments, order=2 if method == "log_prob" else 1, eps=1e-6)
 
 
+def test_the_extreme_quantiles_do_not_move_with_the_weights(dtype):
+    def ends(weights):
+        return jb.Bernstein(weights, 0, 100).icdf(jnp.array([0.0, 1.0])).sum()
+
+    assert_allclose(jax.grad(ends)(jnp.array([0.0, 1, 0])), 0)
+
+
 def test_samples_are_reparametrised(x64):
     def draws(logits):
         return jb.Bernstein(logits=logits).sample(jax.random.key(0), (50_000,)).mean()

@@ -91,6 +91,11 @@ def test_transformations_nest_in_float32(rng, transform):
     assert_allclose(fits.density.variance, 1, rtol=1e-5)
 
 
+def test_no_lanes_give_no_fits():
+    paths = jax.vmap(lambda x: jb.fit_path(x, [8, 9], "range", "wls", STANDARD))(jnp.zeros((0, 20)))
+    assert paths.density.weights.shape == (0, 2, 9)
+
+
 def test_float32_data_give_float32_under_x64(x64, eruptions):
     fit = jb.fit(eruptions.astype(np.float32), (1.5, 5.5), 10, "wls")
     assert fit.density.weights.dtype == fit.objective.dtype == np.float32

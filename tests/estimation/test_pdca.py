@@ -38,10 +38,13 @@ def test_pdca_matches_its_definition(dtype, tol, rng, tied):
     assert path.select(scores).order == orders[np.argmin(expected)]
 
 
-def test_counts_equal_repeats(x64, eruptions):
+@pytest.mark.parametrize("weighted", [False, True])
+def test_counts_equal_repeats(x64, rng, eruptions, weighted):
     values, counts = np.unique(eruptions, return_counts=True)
-    path = jb.fit_path(eruptions, [5, 10, 20], "range", "wls")
-    assert_allclose(jb.pdca(path, values, counts=counts), jb.pdca(path, eruptions), rtol=1e-9)
+    relative = rng.gamma(0.5, size=len(values)) if weighted else np.ones(len(values))
+    path = jb.fit_path(values, [5, 10, 20], "range", "wls", (), counts, relative)
+    repeated = jb.pdca(path, np.repeat(values, counts), None, np.repeat(relative, counts))
+    assert_allclose(jb.pdca(path, values, counts, relative), repeated, rtol=1e-9)
 
 
 def test_too_few_rows_score_infinity_and_failures_nan():

@@ -139,7 +139,7 @@ def _solve(
     @lanewise
     def solve(sums: Sums, rows: Rows) -> Solution:
         elements = tableau_size(top, rows.matrix.shape[1]) ** 2
-        many = max(len(sums.total), len(rows.matrix)) > lanes_per_chunk(elements)
+        many = max(len(sums.total), len(rows.matrix)) > lanes_per_chunk(2 * elements)
 
         def solve_chunk(sums: Sums, rows: Rows) -> Solution:
             return solve_orders(gram_matrices(sums), rows, orders, many=many)

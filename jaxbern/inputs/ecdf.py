@@ -10,7 +10,7 @@ from jaxbern.inputs.sample import Sample
 from jaxbern.numerics.arrays import Numbers
 
 _MOST_ROWS_FOR_PAIRS = 640
-_PAIRS_UNROLLED = 10
+_PAIRS_UNROLLED = 20
 
 
 class Ecdf(NamedTuple):

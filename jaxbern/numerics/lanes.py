@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-CPU_LANES = 128
-CPU_ELEMENTS = 250_000
+CPU_LANES = 256
+CPU_ELEMENTS = 400_000
 """A CPU's chunk spreads a kernel's fixed cost over enough lanes, and still stays in cache."""
 
 ACCELERATOR_ELEMENTS = 2**26

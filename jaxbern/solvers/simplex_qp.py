@@ -25,6 +25,7 @@ RELATIVE_GAP = 5e-7
 ABSOLUTE_GAP = 5e-15
 """An accepted objective is within RELATIVE_GAP times itself, plus this, of the least."""
 
+_CLEAR_MISS = 1e5
 _MAX_ROUNDS = 6
 _STEPS_PER_VARIABLE = 10
 
@@ -197,10 +198,11 @@ def _judge(last: _Round, state: tableau.State, program: _Program) -> _Round:
     broken = jnp.isnan(objective + levels.sum())
     solved = feasible & ~broken & (jnp.minimum(2 * gap, objective) <= allowance)
 
-    # A target on the edge can miss by rounding, so a lane is infeasible only if it stalls again
-    # with its bounds widened.
+    # A target on the edge can miss by rounding, so after a near miss a lane is infeasible only if
+    # it stalls again with its bounds widened.
     stalled = ~state.moving[0] & jnp.any(tableau.violations(state.values, width)[slacks] != 0)
-    infeasible = stalled & last.widened & ~feasible
+    miss = jnp.max(jnp.maximum(-levels, levels - width[slacks]), initial=0.0)
+    infeasible = stalled & ~feasible & (last.widened | (miss > _CLEAR_MISS * tableau.MARGIN))
     failure = jnp.where(infeasible, np.int32(Status.INFEASIBLE), np.int32(Status.NOT_CONVERGED))
     this = _Round(
         weights=weights,

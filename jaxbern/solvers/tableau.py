@@ -38,12 +38,19 @@ _INTERIOR_PRIORITY = 1e40
 class Pivot(NamedTuple):
     """T <- T * keep keep' - [first second] [[top, corner], [corner, bottom]] [first second]'."""
 
-    keep: Array
+    places: tuple[Array, Array]
+    """The indices of the two pivots; -1 for one that is not used."""
     first: Array
     second: Array
     top: Array
     corner: Array
     bottom: Array
+
+    @property
+    def keep(self) -> Array:
+        """0 at the pivots and 1 elsewhere."""
+        index = jnp.arange(self.first.shape[1])
+        return ((index != self.places[0]) & (index != self.places[1])).astype(float)
 
     def factors(self, first: Array, second: Array) -> tuple[Array, Array]:
         """The 2 x 2 matrix times (first, second)."""
@@ -102,7 +109,7 @@ def start(system: Array, values: Array, gradient: Array, slacks: int, moving: Ar
     column = jnp.where(at_anchor, 1.0, column - is_weight * _entry(column, anchor) / 2)
     others = (is_weight & ~at_anchor).astype(float)
     zero = jnp.zeros(anchor.shape)
-    pending = Pivot((~at_anchor).astype(float), others, column, zero, zero + 1, zero)
+    pending = Pivot((anchor, anchor), others, column, zero, zero + 1, zero)
     diagonal = pending.on_diagonal(diagonal_of(system), at_anchor | ~is_weight)
     residual = others * (gradient - _entry(gradient, anchor))
     return State(system, pending, diagonal, values, residual, moving)
@@ -165,14 +172,14 @@ def step(state: State, width: Array, slacks: int, warm: bool) -> State:
     if warm:
         independent = corner**2 < (1 - _LEAST_INDEPENDENCE) * curvature * other_diagonal
         has_second |= found & ~blocked & (speed > 0) & independent
-    is_first = index == jnp.where(has_first, entering, -1)
-    is_second = index == jnp.where(has_second, other, -1)
+    places = jnp.where(has_first, entering, -1), jnp.where(has_second, other, -1)
+    is_first, is_second = (index == place for place in places)
     keep = ~(is_first | is_second)
     top, bottom = jnp.where(has_first, curvature, 1.0), jnp.where(has_second, other_diagonal, -1.0)
     coupling = jnp.where(has_first & has_second, corner, 0.0)
     determinant = top * bottom - coupling**2
     pivot = Pivot(
-        keep=keep.astype(float),
+        places=places,
         first=jnp.where(keep, column, is_first.astype(float)),
         second=jnp.where(keep, row_of(matrix, other), jnp.where(is_second, jnp.sign(bottom), 0.0)),
         top=jnp.where(has_first, bottom, 0.0) / determinant,

@@ -10,6 +10,7 @@ that is lost in rounding anyway. Ordinary weights up to order 128 need a single 
 Nothing here is differentiable: `evaluation` adds the derivatives.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -124,13 +125,17 @@ def _horner(terms: Array, taken: Array, point: AnyPoint) -> tuple[Array, Array]:
     mirrored = point.lower > point.upper
     ratio, log_ratio, factor, log_factor = point.fold(degree)
 
-    def series(run: Array) -> Array:
-        *rest, total = jnp.unstack(run, axis=-1)
-        for term in reversed(rest):
-            total = lax.add(total * ratio, jnp.broadcast_to(term, shape))
-        return total
-
-    shape = jnp.broadcast_shapes(ratio.shape, terms.shape[:-1])
-    total = jnp.where(mirrored, series(falling), series(rising))
+    total = jnp.where(mirrored, _power_series(falling, ratio), _power_series(rising, ratio))
     skipped = jnp.where(mirrored, skipped_above, skipped_below)
     return total * factor, log_factor + jnp.where(skipped > 0, skipped * log_ratio, 0.0)
+
+
+def _power_series(terms: Array, t: Array) -> Array:
+    """sum_k terms_k t^k, as several short Horner sums: one long one waits on its own latency."""
+    each = jnp.unstack(terms, axis=-1)
+    half = max(8, -(-len(each) // 8))
+    blocks = [each[start : start + 2 * half] for start in range(0, len(each), 2 * half)]
+    sums = [functools.reduce(lambda total, term: total * t + term, block[::-1]) for block in blocks]
+    # In two factors, because t^(2 half) alone may underflow where its product with a sum does not.
+    power = t**half
+    return functools.reduce(lambda total, part: total * power * power + part, sums[::-1])

@@ -7,7 +7,7 @@ the simplex, with Q = (B - y 1')' (B - y 1').
 
 The pivots in `tableau` propose a solution. A duality gap, computed from Q itself, then accepts it
 or sends the lane to another round, on a tableau rebuilt at that point, which clears the rounding
-that pivots gather. A step costs O((weights + rows)^2), and there are about two for each positive
+that pivots gather. A step costs O((weights + rows)^2), and there are two to four for each positive
 weight.
 """
 

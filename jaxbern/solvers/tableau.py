@@ -31,6 +31,7 @@ MARGIN = 1e-13
 _LEAST_GRADIENT = 1e-15
 _LEAST_CURVATURE = 1e-15
 _LEAST_INDEPENDENCE = 1e-4
+_USUAL_STEP = 0.1
 _UNBOUNDED_STEP = 1e3
 _INTERIOR_PRIORITY = 1e40
 
@@ -125,10 +126,11 @@ def step(state: State, width: Array, slacks: int, warm: bool) -> State:
     violated, violation_gradient = _violation_gradient(matrix, values, width, slacks)
     gradient = jnp.where(violated, violation_gradient, residual)
 
-    # The gain of a full Newton step picks better than the gradient: a fifth fewer steps.
+    # The gain of a Newton step picks better than the gradient: a fifth fewer steps. Capping that
+    # step keeps a weight from creeping through its near-duplicate neighbours one by one.
     can_rise, can_fall = ~free & (values < width - MARGIN), ~free & (values > MARGIN)
     wanted = (can_rise & (gradient < -_LEAST_GRADIENT)) | (can_fall & (gradient > _LEAST_GRADIENT))
-    gain = gradient**2 * _rough_reciprocal(diagonal)
+    gain = gradient**2 * _rough_reciprocal(diagonal + abs(gradient) / _USUAL_STEP)
     interior = can_rise & can_fall
     gain = jnp.where(wanted, jnp.where(interior, gain * _INTERIOR_PRIORITY, gain), 0.0)
     entering, best_gain = largest(gain)

@@ -22,7 +22,7 @@ class Timing:
 def side_by_side(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, Timing]:
     """The median over rounds that take turns, so that a busy spell falls on all alike.
 
-    A turn repeats a quick call for a tenth of a second, and keeps the median.
+    A turn repeats a quick call for half a second, and keeps the median.
     """
     firsts = {name: _once(call) for name, call in calls.items()}
     turns = {name: [] for name in calls}
@@ -30,7 +30,7 @@ def side_by_side(calls: dict[str, Callable[[], object]], rounds: int) -> dict[st
         for name, call in calls.items():
             time.sleep(_REST)
             times = []
-            while sum(times) < 0.1:
+            while sum(times) < 0.5:
                 times.append(_once(call)[1])
             turns[name].append(statistics.median(times))
     return {name: Timing(*firsts[name], statistics.median(turns[name])) for name in calls}

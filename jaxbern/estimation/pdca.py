@@ -28,7 +28,7 @@ def pdca(fits: Fit, x: Any, counts: Any = None, sample_weight: Any = None) -> Ar
 
     with p the rank of the weighted design and h its leverages. It is +inf where n <= p + 3 or a
     leverage reaches 1, and NaN where the fit failed. It treats the residuals of an empirical cdf as
-    independent, which they are not, and so tends to choose too high an order.
+    independent, which they are not, and so it can choose badly.
 
     Args:
         fits: the result of `fit_path` or `fit`, with `method="wls"`.

@@ -91,6 +91,14 @@ def test_transformations_nest_in_float32(rng, transform):
     assert_allclose(fits.density.variance, 1, rtol=1e-5)
 
 
+def test_the_accelerator_routes_give_the_same_fit(dtype, tol, rng, monkeypatch):
+    x = rng.normal(size=160_000)
+    expected = jb.fit(x, "range", 23, "wls", STANDARD)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    fit = jb.fit(x, "range", 23, "wls", STANDARD)
+    assert_allclose(fit.objective, expected.objective, rtol=max(tol, 1e-6))
+
+
 def test_no_lanes_give_no_fits():
     paths = jax.vmap(lambda x: jb.fit_path(x, [8, 9], "range", "wls", STANDARD))(jnp.zeros((0, 20)))
     assert paths.density.weights.shape == (0, 2, 9)

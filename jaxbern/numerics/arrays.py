@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 Numbers: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
@@ -15,6 +16,11 @@ Numbers: TypeAlias = Any
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf is being traced by a JAX transformation."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def moves(*tangents: Any) -> bool:
+    """Whether any tangent given to a `symbolic_zeros` rule is not a symbolic zero."""
+    return not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(tangents))
 
 
 def as_numbers(value: Any, name: str) -> Numbers:
@@ -37,7 +43,9 @@ def as_numbers(value: Any, name: str) -> Numbers:
             raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
         if array.dtype.kind in "OSUT":
             array = _from_objects(np.asarray(value, dtype=object), name)
-        elif not array.dtype.isnative or array.dtype == np.longdouble:
+        elif array.dtype == np.longdouble or (
+            array.dtype.kind in "iuf" and not array.dtype.isnative
+        ):
             array = array.astype(np.float64)
     if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")

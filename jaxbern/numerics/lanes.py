@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.custom_derivatives import SymbolicZero
+
+from jaxbern.numerics.arrays import moves
 
 CPU_LANES = 256
 CPU_ELEMENTS = 400_000
@@ -100,7 +101,7 @@ def _constant(args: Any) -> Any:
 
 def _refuse_derivative(primals: Any, tangents: Any) -> Any:
     # The derivative of a solver's steps is not that of its solution.
-    if not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(tangents)):
+    if moves(tangents):
         raise NotImplementedError(
             "A fit has no derivative. Pass its inputs through jax.lax.stop_gradient."
         )

@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
+from jaxbern.numerics.arrays import moves
 from jaxbern.polynomials import horner
 from jaxbern.polynomials.binomials import log_binomials
 from jaxbern.polynomials.horner import Polynomial
@@ -59,7 +60,7 @@ def terms(log_scales: Array, point: AnyPoint, shift: Array) -> Array:
 def _evaluate_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     result = evaluate(*primals)
     tangent = jnp.zeros_like(result) + _differential(*primals, *tangents[:2])
-    return result, tangent - result * tangents[2] if _moves(tangents[2]) else tangent
+    return result, tangent - result * tangents[2] if moves(tangents[2]) else tangent
 
 
 def _log_evaluate_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
@@ -78,10 +79,10 @@ def _terms_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (log_scales, point, shift), (d_scales, d_point, d_shift) = primals, tangents
     result = terms(*primals)
     tangent = jnp.zeros_like(result)
-    if _moves(d_scales, d_shift):
+    if moves(d_scales, d_shift):
         tangent += result * (_dense(d_scales) - _dense(d_shift)[..., None])
     degree = log_scales.shape[-1] - 1
-    if degree and _moves(d_point):
+    if degree and moves(d_point):
         step, log_step = point.motion(_dense(d_point))
         rise = terms(log_scales[..., 1:], point, shift - log_step)
         fall = terms(log_scales[..., :-1], point, shift - log_step)
@@ -102,7 +103,7 @@ def _differential(
     """dP exp(-shift)."""
     coefficients, log_scales = polynomial
     total: Array | float = 0.0
-    if _moves(d_polynomial):
+    if moves(d_polynomial):
         change, d_scales = _dense(d_polynomial)
         if log_scales is None:
             log_scales = jnp.zeros(coefficients.shape[-1], coefficients.dtype)
@@ -110,7 +111,7 @@ def _differential(
             change = change + coefficients * d_scales
         table = terms(log_scales, point, shift)
         total += jnp.einsum("...k,...k->...", table, change, precision="highest")
-    if coefficients.shape[-1] > 1 and _moves(d_point):
+    if coefficients.shape[-1] > 1 and moves(d_point):
         step, log_step = point.motion(_dense(d_point))
         total += evaluate(_derivative(polynomial), point, shift - log_step) * step
     return total
@@ -126,10 +127,6 @@ def _derivative(polynomial: Polynomial) -> Polynomial:
     top = jnp.where(top == -jnp.inf, 0.0, top)
     rise = coefficients[..., 1:] * jnp.exp(above - top)
     return Polynomial(degree * (rise - coefficients[..., :-1] * jnp.exp(below - top)), top)
-
-
-def _moves(*tangents: Any) -> bool:
-    return not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(tangents))
 
 
 def _dense(tangent: Any) -> Any:

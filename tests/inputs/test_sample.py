@@ -73,6 +73,8 @@ def test_data_on_a_rounded_bound(dtype):
         (pd.Series(["a", "b"]), {}, "text"),
         ("data.csv", {}, "text"),
         ([1j], {}, "real numbers"),
+        (np.array([1 + 1j], ">c16"), {}, "real numbers"),
+        (np.array([1, 2], ">m8[D]"), {}, "real numbers"),
         (np.array(["2020-01-01"], "datetime64[D]"), {}, "real numbers"),
         (np.array([1, 2], "timedelta64[D]"), {}, "real numbers"),
         ({1, 2}, {}, "not set"),

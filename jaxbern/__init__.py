@@ -2,25 +2,41 @@
 
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.distributions.bernstein import Bernstein
+from jaxbern.distributions.beta_mixture import BetaMixture
+from jaxbern.distributions.dirichlet_mixture import DirichletMixture
+from jaxbern.distributions.simplex_bernstein import SimplexBernstein
 from jaxbern.estimation.fitting import fit, fit_path
 from jaxbern.estimation.pdca import pdca
 from jaxbern.estimation.result import Fit
+from jaxbern.inputs.compositions import Simplex
 from jaxbern.numerics.status import Status
-from jaxbern.polynomials.bases import basis, cdf_basis
+from jaxbern.polynomials.bases import basis, cdf_basis, simplex_basis
+from jaxbern.polynomials.closure import close
 from jaxbern.polynomials.elevation import elevate
+from jaxbern.polynomials.lattices import lattice
+from jaxbern.polynomials.operators import bernstein_operator, simplex_operator
 
 __all__ = [
     "Bernstein",
+    "BetaMixture",
+    "DirichletMixture",
     "Expectation",
     "Fit",
     "Mean",
     "Quantile",
+    "Simplex",
+    "SimplexBernstein",
     "Status",
     "Variance",
     "basis",
+    "bernstein_operator",
     "cdf_basis",
+    "close",
     "elevate",
     "fit",
     "fit_path",
+    "lattice",
     "pdca",
+    "simplex_basis",
+    "simplex_operator",
 ]

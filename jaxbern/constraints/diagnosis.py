@@ -8,10 +8,8 @@ from scipy.optimize import linprog
 
 from jaxbern.constraints.moments import Constraint, Expectation, Quantile, Variance
 from jaxbern.constraints.reading import Target
-from jaxbern.constraints.rows import Frame, constraint_rows
+from jaxbern.constraints.rows import Frame, rows_in_lanes
 from jaxbern.solvers.simplex_qp import Rows
-
-_rows = jax.jit(constraint_rows, static_argnums=2)
 
 _OWN_RULES = {
     Variance: ", and a variance must be positive",
@@ -24,7 +22,7 @@ _OWN_RULES = {
 def explain_bad_target(constraints: list[Constraint], targets: list[Target], frame: Frame) -> str:
     """Name the first constraint whose numbers make no sense."""
     with jax.enable_x64():
-        valid = np.asarray(_rows(targets, frame, 1)[1])
+        valid = np.asarray(rows_in_lanes(targets, frame, 1)[1])
     # A bad mean spoils a variance's row too, so blame the variance last.
     index = min(np.flatnonzero(~valid), key=lambda k: targets[k].kind is Variance)
     return (
@@ -38,7 +36,7 @@ def explain_infeasible(
 ) -> str:
     """Say which order above `order`, up to `limit`, is the least that meets the constraints."""
     with jax.enable_x64():
-        rows = jax.tree.map(np.asarray, _rows(targets, frame, limit)[0])
+        rows = jax.tree.map(np.asarray, rows_in_lanes(targets, frame, limit)[0])
     # The rows of each lower order follow from the next by one step of elevation.
     matrices = {limit: rows.matrix}
     for size in range(limit - 1, order, -1):

@@ -1,7 +1,7 @@
 """Users' constraints, checked for form and turned into pytrees of arrays alone."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -47,15 +47,20 @@ def read_targets(constraints: list[Constraint], sample: Sample) -> list[Target]:
     return [_read_target(constraint, constraints, sample) for constraint in constraints]
 
 
-def _read_target(constraint: Any, constraints: list[Constraint], sample: Sample) -> Target:
-    kind = next(k for k in (Mean, Variance, Expectation, Quantile) if isinstance(constraint, k))
+def read_limits(constraint: Any, read: Callable[[Any], Numbers]) -> tuple[bool, Numbers, Numbers]:
+    """Whether the constraint is an equality, and its lower and upper bound, each read or None."""
     exact = constraint.value is not None
     bounds = [constraint.at_least, constraint.at_most]
     if exact == any(bound is not None for bound in bounds):
         raise ValueError(f"{constraint} needs either a value, or at_least and/or at_most.")
-    at_least, at_most = (
-        None if bound is None else as_scalar(bound, f"The target of {kind.__name__}")
-        for bound in ([constraint.value] * 2 if exact else bounds)
+    lower, upper = [constraint.value] * 2 if exact else bounds
+    return exact, None if lower is None else read(lower), None if upper is None else read(upper)
+
+
+def _read_target(constraint: Any, constraints: list[Constraint], sample: Sample) -> Target:
+    kind = next(k for k in (Mean, Variance, Expectation, Quantile) if isinstance(constraint, k))
+    exact, at_least, at_most = read_limits(
+        constraint, lambda bound: as_scalar(bound, f"The target of {kind.__name__}")
     )
     detail = None
     if kind is Variance:

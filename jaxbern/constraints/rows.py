@@ -1,5 +1,7 @@
 """Targets as linear rows on the weights, on the unit scale, in float64."""
 
+import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -10,14 +12,15 @@ from jax.typing import ArrayLike
 
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.reading import Target
+from jaxbern.numerics.lanes import in_chunks, lanewise
 from jaxbern.polynomials.bases import basis, cdf_basis, component_moments
 from jaxbern.polynomials.quadrature import unit_rule
 from jaxbern.solvers.simplex_qp import Rows
 
-_LARGEST_ENTRY = 1e20
+LARGEST_ENTRY = 1e20
 """How far a row may range, in units of its target, before the solver cannot resolve the target."""
 
-_LEAST_TOLERANCE = 1e-10
+LEAST_TOLERANCE = 1e-10
 
 
 class Frame(NamedTuple):
@@ -47,12 +50,24 @@ def constraint_rows(targets: list[Target], frame: Frame, order: int) -> tuple[Ro
         least, most = _limits(target)
         sound = (least <= most) & (least < jnp.inf) & (most > -jnp.inf)
         for row in own:
-            sound &= (jnp.abs(row.matrix) <= _LARGEST_ENTRY).all() & (row.lower <= row.upper)
+            sound &= (jnp.abs(row.matrix) <= LARGEST_ENTRY).all() & (row.lower <= row.upper)
         rows += own
         valid.append(sound)
     matrix, lower, upper, tolerance = (jnp.array([row[k] for row in rows], float) for k in range(4))
-    tolerance = jnp.maximum(tolerance, _LEAST_TOLERANCE)
+    tolerance = jnp.maximum(tolerance, LEAST_TOLERANCE)
     return Rows(matrix.reshape(-1, order), lower, upper, tolerance), jnp.array(valid, bool)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def rows_in_lanes(targets: list[Target], frame: Frame, order: int) -> tuple[Rows, Array]:
+    """`constraint_rows`, in float64 under any transformation."""
+
+    def on_lanes(targets: list[Target], frame: Frame) -> tuple[Rows, Array]:
+        one_lane = functools.partial(constraint_rows, order=order)
+        elements = sum(math.prod(leaf.shape[1:]) for leaf in jax.tree.leaves(targets)) + order
+        return in_chunks(jax.vmap(one_lane), targets, frame, elements=elements)
+
+    return lanewise(on_lanes)(targets, frame)
 
 
 def _limits(target: Target) -> tuple[Array, Array]:
@@ -87,10 +102,10 @@ def _expectation_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
         # Every density has at least this E|g - limit|. A tolerance that followed the largest
         # component instead would swallow the target of a function such as exp.
         spread = jnp.min(jnp.abs(values - limit) @ rule)
-        tolerance = jnp.maximum(frame.rounding * (spread + abs(limit)), _LEAST_TOLERANCE * spread)
-        unit = jnp.where(tolerance > 0, tolerance / _LEAST_TOLERANCE, 1.0)
+        tolerance = jnp.maximum(frame.rounding * (spread + abs(limit)), LEAST_TOLERANCE * spread)
+        unit = jnp.where(tolerance > 0, tolerance / LEAST_TOLERANCE, 1.0)
         entries = jnp.where(jnp.isinf(limit), 0.0, (values - limit) @ rule / unit)
-        return _row(entries, below, above, _LEAST_TOLERANCE)
+        return _row(entries, below, above, LEAST_TOLERANCE)
 
     return [row(*side) for side in _sides(target)]
 

@@ -6,40 +6,62 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbern.numerics.arrays import Numbers, as_numbers, as_order, is_traced
+from jaxbern.numerics.arrays import Numbers, as_numbers, as_order, is_traced, namespace
 from jaxbern.numerics.precision import explain_unresolved, float_dtype, is_plain_number, unresolved
 from jaxbern.polynomials.binomials import MAX_ORDER
 
 
+def choose_values(weights: Any, logits: Any) -> tuple[Any, bool]:
+    """Whichever of the two was given, and whether it was the logits."""
+    if (weights is None) == (logits is None):
+        raise ValueError("Give either weights or logits, and not both.")
+    return (weights, False) if logits is None else (logits, True)
+
+
 def read_parameters(values: Any, low: Any, high: Any, *, logits: bool) -> tuple[Numbers, ...]:
     """Normalised weights or logits, `low` and `high`, with one batch shape and one dtype."""
-    name = "logits" if logits else "weights"
     plain = is_plain_number(low), is_plain_number(high)
-    values, low, high = as_numbers(values, name), as_numbers(low, "low"), as_numbers(high, "high")
+    values, low, high = (
+        read_values(values, logits),
+        as_numbers(low, "low"),
+        as_numbers(high, "high"),
+    )
     ends = (end for end, is_plain in zip((low, high), plain, strict=True) if not is_plain)
     dtype = float_dtype(values, *ends)
-    if values.ndim == 0:
-        raise ValueError(f"{name} need a last axis over the components, but are a single number.")
     order = as_order(values.shape[-1], MAX_ORDER)
     batch = np.broadcast_shapes(values.shape[:-1], low.shape, high.shape)
 
     with np.errstate(all="ignore"):
         low, high, bad_support = _read_ends(low, high, dtype)
-        values = _normalise(values, dtype, name)
+    values = normalise(values, dtype, logits)
     if is_traced(bad_support):
         values = jnp.where(bad_support[..., None], jnp.nan, values)
-    return tuple(
-        jnp.asarray(_namespace(array).broadcast_to(array, shape), dtype)
-        for array, shape in [(values, (*batch, order)), (low, batch), (high, batch)]
-    )
+    return as_leaf(values, (*batch, order), dtype), *(as_leaf(a, batch, dtype) for a in (low, high))
 
 
-def _namespace(*arrays: Numbers) -> Any:
-    return jnp if is_traced(arrays) else np
+def read_values(values: Any, logits: bool) -> Numbers:
+    """Weights or logits as numbers, with a last axis over the components."""
+    name = "logits" if logits else "weights"
+    values = as_numbers(values, name)
+    if values.ndim == 0:
+        raise ValueError(f"{name} need a last axis over the components, but are a single number.")
+    return values
+
+
+def as_leaf(array: Numbers, shape: tuple[int, ...], dtype: np.dtype) -> jax.Array:
+    return jnp.asarray(namespace(array).broadcast_to(array, shape), dtype)
+
+
+def not_positive(values: Numbers, name: str) -> Numbers:
+    """Where `values` are not positive and finite. Concrete ones are refused."""
+    bad = ~((values > 0) & (values < np.inf))
+    if not is_traced(bad) and bad.any():
+        raise ValueError(f"{name} must be positive and finite, not {np.asarray(values)[bad][0]}.")
+    return bad
 
 
 def _read_ends(low: Numbers, high: Numbers, dtype: np.dtype) -> tuple[Numbers, Numbers, Numbers]:
-    xp = _namespace(low, high)
+    xp = namespace(low, high)
     low, high = xp.broadcast_arrays(*(xp.asarray(end, float) for end in (low, high)))
     malformed = ~(xp.isfinite(low) & xp.isfinite(high) & (low < high))
     coarse = unresolved(low, high, dtype)
@@ -51,22 +73,24 @@ def _read_ends(low: Numbers, high: Numbers, dtype: np.dtype) -> tuple[Numbers, N
     return low, high, malformed | coarse
 
 
-def _normalise(values: Numbers, dtype: np.dtype, name: str) -> Numbers:
-    xp = _namespace(values)
+@np.errstate(all="ignore")
+def normalise(values: Numbers, dtype: np.dtype, logits: bool) -> Numbers:
+    """Weights that sum to 1, or their logarithms."""
+    xp = namespace(values)
     values = xp.asarray(values, dtype if xp is jnp else float)
     top = values.max(axis=-1, keepdims=True)
     if xp is jnp:
         top = jax.lax.stop_gradient(top)
-    if name == "logits":
-        bad, rule = ~xp.isfinite(top), "must not be NaN or +inf, nor all -inf"
+    if logits:
+        bad, rule = ~xp.isfinite(top), "logits must not be NaN or +inf, nor all -inf"
         values = values - top
         values = values - xp.log(xp.exp(values).sum(axis=-1, keepdims=True))
     else:
         bad = ~((values.min(axis=-1, keepdims=True) >= 0) & (top > 0) & xp.isfinite(top))
-        rule = "must be finite, not negative, and not all zero"
+        rule = "weights must be finite, not negative, and not all zero"
         values = values / top
         values = values / values.sum(axis=-1, keepdims=True)
     if xp is np and bad.any():
         where = f" (batch index {np.argwhere(bad)[0, :-1].tolist()})" if values.ndim > 1 else ""
-        raise ValueError(f"{name} {rule}{where}.")
+        raise ValueError(f"{rule}{where}.")
     return xp.where(bad, xp.nan, values)

@@ -10,7 +10,8 @@ from jax import Array, lax
 from jaxbern.estimation.result import Fit
 from jaxbern.estimation.wls import row_weights
 from jaxbern.inputs.ecdf import empirical_cdf
-from jaxbern.inputs.sample import Sample, pad_sample, read_sample
+from jaxbern.inputs.sample import Sample, read_sample
+from jaxbern.inputs.weights import pad_sample
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.lanes import in_chunks, lanewise
 from jaxbern.numerics.status import Status

@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbern.distributions.bernstein import Bernstein
+from jaxbern.distributions.mixture import Mixture
 from jaxbern.numerics.arrays import as_numbers, is_traced
 from jaxbern.numerics.status import Status
 
@@ -26,7 +26,7 @@ class Fit:
         status: an integer from `Status`.
     """
 
-    density: Bernstein
+    density: Any
     order: Array
     objective: Array
     status: Array
@@ -79,19 +79,42 @@ class Fit:
             return f"Fit(shape={self.status.shape}, ok={np.sum(self.ok):,} of {self.status.size:,})"
         if not self.ok:
             return f"Fit(order={self.order}, failed: {self.message})"
-        support = f"({self.density.low:g}, {self.density.high:g})"
-        return f"Fit(order={self.order}, support={support}, objective={self.objective:g})"
+        density = self.density
+        if density.event_shape:
+            support = density._describe_support()
+        else:
+            support = f"support=({density.low:g}, {density.high:g})"
+        return f"Fit(order={self.order}, {support}, objective={self.objective:g})"
 
 
-def make_fit(
-    weights: Array, low: Array, high: Array, order: Array, objective: Array, status: Array
+class Plan(NamedTuple):
+    """The orders to fit, and the shape of the result: () for one fit, (orders,) for a path."""
+
+    orders: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def top(self) -> int:
+        return max(self.orders)
+
+
+def assemble_fit(
+    template: Mixture, components: dict[str, Array], objective: Array, status: Array, plan: Plan
 ) -> Fit:
-    """A `Fit` in the precision of `low`, with NaN in place of a failed fit's numbers."""
-    ok = status == Status.OK
-    weights = jnp.where(ok[..., None], weights.astype(low.dtype), jnp.nan)
-    ends = (jnp.broadcast_to(end, status.shape) for end in (low, high))
-    density = Bernstein.tree_unflatten(False, (weights, *ends))
-    return Fit(density, order, jnp.where(ok, objective.astype(low.dtype), jnp.nan), status)
+    """A `Fit` from a density without its components, and arrays with an axis over the orders."""
+    dtype = jax.tree.leaves(template)[0].dtype
+    density = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, objective.shape), template)
+    density = density._replace(**{name: array.astype(dtype) for name, array in components.items()})
+    status = jnp.broadcast_to(status, objective.shape).astype(jnp.int32)
+    fit = make_fit(density, jnp.asarray(plan.orders, jnp.int32), objective, status)
+    return jax.tree.map(lambda leaf: leaf.reshape((*plan.shape, *leaf.shape[1:])), fit)
+
+
+def make_fit(density: Mixture, order: Array, objective: Array, status: Array) -> Fit:
+    """A `Fit` in the precision of `density`, with NaN in place of a failed fit's numbers."""
+    ok, weights = status == Status.OK, density.weights
+    density = density._replace(_values=jnp.where(ok[..., None], weights, jnp.nan))
+    return Fit(density, order, jnp.where(ok, objective.astype(weights.dtype), jnp.nan), status)
 
 
 @jax.jit
@@ -106,6 +129,4 @@ def _select(fits: Fit, scores: Array) -> tuple[Fit, Array]:
 
     best, found = jax.tree.map(take, fits), usable.any(axis)
     status = jnp.where(~found & fits.ok.any(axis), np.int32(Status.NO_SCORE), best.status)
-    density = best.density
-    parts = density.weights, density.low, density.high, best.order, best.objective, status
-    return make_fit(*parts), found
+    return make_fit(best.density, best.order, best.objective, status), found

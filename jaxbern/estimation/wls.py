@@ -17,7 +17,8 @@ import numpy as np
 from jax import Array
 
 from jaxbern.inputs.ecdf import Ecdf, empirical_cdf
-from jaxbern.inputs.sample import Sample, pad_sample
+from jaxbern.inputs.sample import Sample
+from jaxbern.inputs.weights import pad_sample
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.lanes import in_chunks, lanewise
 from jaxbern.polynomials.binomials import halved_binomials

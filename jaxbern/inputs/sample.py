@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbern.numerics.arrays import Numbers, as_numbers, as_scalar, is_traced
+from jaxbern.inputs.weights import read_column, read_weights, row_masses
+from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced
 from jaxbern.numerics.precision import (
     explain_unresolved,
     float_dtype,
@@ -56,50 +57,6 @@ def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample
         return _check(np, *jax.tree.map(np.asarray, arrays), dtype=dtype, eps=eps)
 
 
-def pad_sample(sample: Sample) -> Sample:
-    """A concrete sample, with dropped rows added so that nearby sizes share a compilation."""
-    rows = len(sample.values)
-    # Three times a power of two is far from the round sizes that samples tend to have.
-    padding = 0, 3 * 2 ** max(7, (rows // 3).bit_length()) - rows
-    mass = np.ones(rows) if sample.mass is None else sample.mass
-    return sample._replace(
-        values=np.pad(sample.values, padding, "edge"), mass=np.pad(mass, padding)
-    )
-
-
-def read_column(column: Any, name: str) -> Numbers:
-    """A vector of numbers, from shape (n,) or (n, 1)."""
-    values = as_numbers(column, name)
-    if values.ndim == 0 or values.shape[1:] not in [(), (1,)]:
-        raise ValueError(
-            f"{name} must be one variable, with shape (n,) or (n, 1), not {values.shape}. "
-            "Select one column, or use jax.vmap for several samples."
-        )
-    return values[:, 0] if values.ndim == 2 else values
-
-
-def read_weights(x: Any, rows: int, counts: Any, sample_weight: Any) -> list[Numbers | None]:
-    """`counts` and `sample_weight` as vectors that match the rows of `x`, or None."""
-    columns = []
-    for name, column in [("counts", counts), ("sample_weight", sample_weight)]:
-        values = None if column is None else read_column(column, name)
-        if values is not None and len(values) != rows:
-            raise ValueError(f"{name} has {len(values):,} rows, but x has {rows:,}.")
-        if _labelled_differently(x, column):
-            raise ValueError(
-                f"{name} has the row labels of x in another order. Reindex it to match x, "
-                "or pass .to_numpy() to pair the rows by position."
-            )
-        columns.append(values)
-    return columns
-
-
-def _labelled_differently(x: Any, column: Any) -> bool:
-    if not all(hasattr(each, "reindex") for each in (x, column)):
-        return False
-    return not x.index.equals(column.index) and bool(x.index.isin(column.index).all())
-
-
 def _read_support(support: Any) -> tuple[Numbers, Numbers] | None:
     """The two ends, or None for "range"."""
     if isinstance(support, str) and support == "range":
@@ -109,7 +66,9 @@ def _read_support(support: Any) -> tuple[Numbers, Numbers] | None:
         or not hasattr(support, "__len__")
         or len(support) != 2
     ):
-        raise ValueError(f'support must be (low, high) or "range", not {support!r}.')
+        raise ValueError(
+            f'support must be (low, high) or "range", or jb.Simplex(parts), not {support!r}.'
+        )
     low, high = support
     return as_scalar(low, "The support's low end"), as_scalar(high, "The support's high end")
 
@@ -125,7 +84,7 @@ def _check(
     eps: float,
 ) -> Sample:
     checks = Checks()
-    mass, size = _masses(xp, checks, len(given), counts, sample_weight)
+    mass, size = row_masses(xp, checks, len(given), counts, sample_weight)
     kept = True if mass is None else mass > 0
     values = xp.asarray(given, given.dtype if given.dtype == np.float32 else np.float64)
     not_finite = ~xp.isfinite(values) & kept
@@ -187,45 +146,6 @@ def _check(
 
 
 _check_traced = jax.jit(functools.partial(_check, jnp), static_argnames=("dtype", "eps"))
-
-
-def _masses(
-    xp: Any, checks: Checks, rows: int, counts: Numbers | None, sample_weight: Numbers | None
-) -> tuple[Numbers | None, Numbers]:
-    """Each row's mass, scaled to sum to Kish's sample size (sum w)^2 / sum w^2, and that size."""
-    if counts is None and sample_weight is None:
-        return None, np.float64(rows)
-    repeats, relative = (
-        xp.ones(rows) if column is None else column.astype(np.float64)
-        for column in (counts, sample_weight)
-    )
-    bad_counts = ~(xp.isfinite(repeats) & (repeats >= 0) & (repeats == xp.floor(repeats)))
-    checks.refuse(
-        bad_counts,
-        Status.BAD_WEIGHTS,
-        lambda: (
-            f"counts must be whole and not negative: {list_rows(repeats, bad_counts)}. "
-            "For relative weights use sample_weight."
-        ),
-    )
-    relative = xp.where(repeats > 0, relative, 0.0)
-    bad_weights = ~(xp.isfinite(relative) & (relative >= 0))
-    checks.refuse(
-        bad_weights,
-        Status.BAD_WEIGHTS,
-        lambda: (
-            f"sample_weight must be finite and not negative: {list_rows(relative, bad_weights)}."
-        ),
-    )
-    checks.refuse(
-        relative.max() == 0,
-        Status.NO_DATA,
-        lambda: "No rows are left: every row has a count or sample_weight of zero.",
-    )
-    relative = relative / relative.max()
-    total = repeats * relative
-    mass = total * (total.sum() / (total * relative).sum())
-    return mass, mass.sum()
 
 
 def _widened_range(

@@ -23,6 +23,20 @@ def moves(*tangents: Any) -> bool:
     return not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(tangents))
 
 
+def dense(tangent: Any) -> Any:
+    """`tangent` with arrays in place of its symbolic zeros."""
+
+    def fill(leaf: Any) -> jax.Array:
+        return jnp.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, SymbolicZero) else leaf
+
+    return jax.tree.map(fill, tangent)
+
+
+def namespace(*trees: Any) -> Any:
+    """`jax.numpy` if any leaf is traced, and otherwise NumPy."""
+    return jnp if is_traced(trees) else np
+
+
 def as_numbers(value: Any, name: str) -> Numbers:
     """`value` as an array of real numbers, in the precision that it came in.
 
@@ -66,14 +80,19 @@ def as_scalar(value: Any, name: str) -> Numbers:
 
 def as_order(value: Any, limit: int) -> int:
     """`value` as a Python integer between 1 and `limit`."""
+    return as_size(value, "order", 1, limit)
+
+
+def as_size(value: Any, name: str, least: int, most: int) -> int:
+    """`value` as a Python integer between `least` and `most`."""
     if is_traced(value):
-        raise ValueError("An order sets array shapes, so it cannot be traced. Make it static.")
+        raise ValueError(f"The {name} sets array shapes, so it cannot be traced. Make it static.")
     if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
-        raise ValueError(f"An order must be an integer, not {value!r}.")
-    order = operator.index(value)
-    if not 1 <= order <= limit:
-        raise ValueError(f"The order must be between 1 and {limit:,}, not {order:,}.")
-    return order
+        raise ValueError(f"The {name} must be an integer, not {value!r}.")
+    size = operator.index(value)
+    if not least <= size <= most:
+        raise ValueError(f"The {name} must be between {least} and {most:,}, not {size:,}.")
+    return size
 
 
 def _holds_tracers(values: list[Any] | tuple[Any, ...]) -> bool:

@@ -24,6 +24,9 @@ class Status(enum.IntEnum):
     INFEASIBLE = 9
     NOT_CONVERGED = 10
     NO_SCORE = 11
+    UNEQUAL_TOTALS = 12
+    TOO_MANY_ATOMS = 13
+    ZERO_LIKELIHOOD = 14
 
     @property
     def message(self) -> str:
@@ -44,6 +47,9 @@ _MESSAGES = {
     Status.INFEASIBLE: "no density of this order meets the constraints; raise it or relax them",
     Status.NOT_CONVERGED: "the solver could not certify the optimum; try another order",
     Status.NO_SCORE: "no successful fit has a finite score; include lower orders in the path",
+    Status.UNEQUAL_TOTALS: "the rows do not share one total; pass them through close",
+    Status.TOO_MANY_ATOMS: "the fit needs more atoms than the solver holds; lower the order",
+    Status.ZERO_LIKELIHOOD: "the constraints leave a row with no density; raise the order or relax them",
 }
 
 
@@ -66,8 +72,17 @@ def first_failure(earlier: Numbers, later: Numbers) -> Numbers:
     return jnp.where(earlier != Status.OK, earlier, later).astype(jnp.int32)
 
 
+def judge_targets(earlier: Numbers, valid: Numbers) -> Numbers:
+    """`earlier`, or else BAD_TARGET unless every constraint is `valid`."""
+    return first_failure(earlier, ~valid.all() * np.int32(Status.BAD_TARGET))
+
+
 def list_rows(values: np.ndarray, faulty: np.ndarray, most: int = 5) -> str:
     """The first few faulty values with their rows, counted from 0, for an error message."""
     rows = np.flatnonzero(faulty)
-    listed = ", ".join(f"{values[row]!s} (row {row})" for row in rows[:most])
+    listed = ", ".join(f"{_show(values[row])} (row {row})" for row in rows[:most])
     return listed + (f" and {rows.size - most:,} more" if rows.size > most else "")
+
+
+def _show(value: np.ndarray) -> str:
+    return f"({', '.join(map(str, value))})" if np.ndim(value) else str(value)

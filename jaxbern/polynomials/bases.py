@@ -1,7 +1,8 @@
-"""The Beta densities and cdfs that a Bernstein density mixes."""
+"""The Beta and Dirichlet densities that a Bernstein density mixes."""
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +12,11 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxbern.numerics.arrays import as_numbers, as_order
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.polynomials import dirichlet_evaluation
 from jaxbern.polynomials.binomials import MAX_ORDER
+from jaxbern.polynomials.closure import locate, read_points
 from jaxbern.polynomials.evaluation import terms
+from jaxbern.polynomials.lattices import lattice
 from jaxbern.polynomials.points import Point
 
 
@@ -27,6 +31,15 @@ def basis(u: ArrayLike, order: int) -> Array:
 def cdf_basis(u: ArrayLike, order: int) -> Array:
     """The cdfs of the densities in `basis`, with the same shape."""
     return _cdfs(_as_points(u), as_order(order, MAX_ORDER))
+
+
+def simplex_basis(y: Any, order: int) -> Array:
+    """Dirichlet(y | alpha) for each alpha of `lattice`, with shape `(..., components)`.
+
+    `y` has shape `(..., parts)`. The densities are 0 where a part is negative.
+    """
+    points = read_points(y, "y", None, None, np.float32(1))
+    return _dirichlet_densities(points, lattice(order, points.shape[-1]))
 
 
 def component_moments(order: int, dtype: DTypeLike) -> tuple[np.ndarray, np.ndarray]:
@@ -63,3 +76,11 @@ def _cdfs(u: Array, order: int) -> Array:
 @_cdfs.defjvp
 def _cdfs_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return _cdfs(*primals, order), _densities(*primals, order) * tangents[0][..., None]
+
+
+@jax.jit
+def _dirichlet_densities(y: Array, alpha: Array) -> Array:
+    zero = jnp.zeros((), y.dtype)
+    y, outside = locate(y, zero + 1)
+    inside = dirichlet_evaluation.terms((), zero, alpha.astype(y.dtype), y[..., None, :], zero)
+    return jnp.where(outside[..., None], 0.0, inside)

@@ -16,9 +16,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
 
-from jaxbern.numerics.arrays import moves
+from jaxbern.numerics.arrays import dense, moves
 from jaxbern.polynomials import horner
 from jaxbern.polynomials.binomials import log_binomials
 from jaxbern.polynomials.horner import Polynomial
@@ -80,10 +79,10 @@ def _terms_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     result = terms(*primals)
     tangent = jnp.zeros_like(result)
     if moves(d_scales, d_shift):
-        tangent += result * (_dense(d_scales) - _dense(d_shift)[..., None])
+        tangent += result * (dense(d_scales) - dense(d_shift)[..., None])
     degree = log_scales.shape[-1] - 1
     if degree and moves(d_point):
-        step, log_step = point.motion(_dense(d_point))
+        step, log_step = point.motion(dense(d_point))
         rise = terms(log_scales[..., 1:], point, shift - log_step)
         fall = terms(log_scales[..., :-1], point, shift - log_step)
         others = [(0, 0)] * (rise.ndim - 1)
@@ -104,7 +103,7 @@ def _differential(
     coefficients, log_scales = polynomial
     total: Array | float = 0.0
     if moves(d_polynomial):
-        change, d_scales = _dense(d_polynomial)
+        change, d_scales = dense(d_polynomial)
         if log_scales is None:
             log_scales = jnp.zeros(coefficients.shape[-1], coefficients.dtype)
         else:
@@ -112,7 +111,7 @@ def _differential(
         table = terms(log_scales, point, shift)
         total += jnp.einsum("...k,...k->...", table, change, precision="highest")
     if coefficients.shape[-1] > 1 and moves(d_point):
-        step, log_step = point.motion(_dense(d_point))
+        step, log_step = point.motion(dense(d_point))
         total += evaluate(_derivative(polynomial), point, shift - log_step) * step
     return total
 
@@ -127,10 +126,3 @@ def _derivative(polynomial: Polynomial) -> Polynomial:
     top = jnp.where(top == -jnp.inf, 0.0, top)
     rise = coefficients[..., 1:] * jnp.exp(above - top)
     return Polynomial(degree * (rise - coefficients[..., :-1] * jnp.exp(below - top)), top)
-
-
-def _dense(tangent: Any) -> Any:
-    def fill(leaf: Any) -> Array:
-        return jnp.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, SymbolicZero) else leaf
-
-    return jax.tree.map(fill, tangent)

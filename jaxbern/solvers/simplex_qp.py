@@ -40,7 +40,10 @@ class Rows(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """`status` is OK, INFEASIBLE or NOT_CONVERGED; the rest has a meaning only if it is OK."""
+    """`status` is OK, INFEASIBLE or NOT_CONVERGED.
+
+    If it is INFEASIBLE, the weights and multipliers are those of the least total violation.
+    """
 
     weights: Array
     objective: Array
@@ -207,7 +210,9 @@ def _judge(last: _Round, state: tableau.State, program: _Program) -> _Round:
     this = _Round(
         weights=weights,
         product=product,
-        multipliers=multipliers,
+        multipliers=jnp.where(
+            infeasible, tableau.violation_prices(state, width, slacks), multipliers
+        ),
         widened=last.widened | stalled,
         finished=solved | infeasible | broken,
         status=jnp.where(solved, np.int32(Status.OK), failure),

@@ -202,6 +202,12 @@ def violations(values: Array, width: Array) -> Array:
     return jnp.where(values > width + 2 * MARGIN, 1.0, jnp.where(values < -2 * MARGIN, -1.0, 0.0))
 
 
+def violation_prices(state: State, width: Array, slacks: slice) -> Array:
+    """For one lane that has stopped, the total violation's derivative in each slack's bound."""
+    signs = violations(state.values, width)[slacks]
+    return jnp.where(state.diagonal[slacks] < 0, -signs, signs @ state.matrix[slacks, slacks])
+
+
 def largest(scores: Array) -> tuple[Array, Array]:
     """The index and value of the largest of scores that are not negative, to about 12 digits.
 

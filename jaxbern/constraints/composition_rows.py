@@ -1,0 +1,193 @@
+"""Constraints on a composition, as rows whose entries can be had for any Dirichlet component."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.tree_util import Partial
+
+from jaxbern.constraints.moments import Constraint, Expectation, Mean
+from jaxbern.constraints.reading import read_limits
+from jaxbern.constraints.rows import LARGEST_ENTRY, LEAST_TOLERANCE
+from jaxbern.inputs.compositions import Compositions
+from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
+from jaxbern.numerics.frames import Labels, read_labelled
+from jaxbern.numerics.precision import rounding
+from jaxbern.polynomials import cubature
+from jaxbern.polynomials.closure import row_sums, sums_to
+from jaxbern.solvers.simplex_qp import Rows
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Measure:
+    """The rows' entries for any components, in the precision of those."""
+
+    functions: list[tuple[Partial, Partial]]
+    """For each constraint, from (atoms, parts) to (atoms, rows): accurately, and roughly."""
+    units: Array
+
+    def __call__(self, alpha: Array, roughly: bool = False) -> Array:
+        columns = [pair[roughly](alpha).astype(alpha.dtype) for pair in self.functions]
+        return jnp.concatenate([jnp.zeros((len(alpha), 0)), *columns], axis=1) / self.units
+
+
+class CompositionRows(NamedTuple):
+    measure: Measure
+    bounds: Rows
+    """In float64, with no matrix."""
+    valid: Array
+    """For each constraint, whether its numbers make sense."""
+
+
+class _Target(NamedTuple):
+    """Bounds on some rows, before they are divided by their unit."""
+
+    lower: Numbers
+    upper: Numbers
+    spread: Numbers | None
+    """An expectation's means and deviations on a few components; None for a mean."""
+    rounding: Numbers
+
+
+def composition_rows(
+    constraints: list[Constraint], sample: Compositions, labels: Labels, order: int
+) -> CompositionRows:
+    """Read the constraints. A `Mean` gives one row for each part, and an `Expectation` one."""
+    functions, targets = [], []
+    for constraint in constraints:
+        if isinstance(constraint, Mean):
+            functions.append((Partial(_means), Partial(_means)))
+            targets.append(_read_mean(constraint, sample, labels))
+        elif isinstance(constraint, Expectation):
+            pair, target = _read_expectation(constraint, sample, order)
+            functions.append(pair)
+            targets.append(target)
+        else:
+            raise ValueError(
+                f"Compositions take Mean and Expectation, not {constraint}. State it as an "
+                "Expectation, such as of (y[0] - mean) ** 2 or of y[0] <= value."
+            )
+    with jax.enable_x64():
+        units, bounds, valid = _scale(targets)
+    return CompositionRows(Measure(functions, units), bounds, valid)
+
+
+def least_order(constraint: Mean, sample: Compositions, labels: Labels) -> float:
+    """The least order that can meet a concrete `Mean`, or infinity.
+
+    Order m reaches the means whose parts are all at least 1 / (m + parts - 1).
+    """
+    lower, upper, _, eps = map(np.asarray, _read_mean(constraint, sample, labels))
+    slack = max(float(eps), LEAST_TOLERANCE)
+    lower = np.sort(np.maximum(lower, 0))
+    # The floor may lift the k least of the lower bounds only as far as the others leave room.
+    room = (1 + slack - lower.sum() + np.cumsum(lower)) / np.arange(1, len(lower) + 1)
+    floor = min(upper.min() * (1 + slack), room.min())
+    if floor <= 0 or upper.sum() < 1 - slack or lower.sum() > 1 + slack:
+        return math.inf
+    return max(1, math.ceil(1 / floor) - len(lower) + 1)
+
+
+def _means(alpha: Array) -> Array:
+    return alpha / alpha.sum(axis=1, keepdims=True)
+
+
+def _read_mean(constraint: Mean, sample: Compositions, labels: Labels) -> _Target:
+    parts = sample.values.shape[1]
+
+    def read(value: Any) -> Numbers:
+        vector = read_labelled(value, "The target of Mean", labels)[0]
+        if vector.shape != (parts,):
+            raise ValueError(
+                f"{constraint} needs all {parts} parts, not shape {vector.shape}. For the mean of "
+                "one part, use Expectation(lambda y: y[0], share)."
+            )
+        return vector
+
+    exact, *limits = read_limits(constraint, read)
+    eps = np.float64(rounding(sample.total.dtype, *jax.tree.leaves(limits)))
+    xp = namespace(limits, sample.total)
+    with jax.enable_x64(), np.errstate(all="ignore"):
+        lower, upper = (
+            xp.full(parts, default) if limit is None else xp.asarray(limit, np.float64)
+            for limit, default in zip(limits, (-np.inf, np.inf), strict=True)
+        )
+        if exact:
+            total = row_sums(xp, lower)
+            sound = (sums_to(total, 1) | sums_to(total, sample.total)) & (lower >= 0).all()
+            lower = upper = xp.where(sound, lower / total, np.nan)
+        else:
+            # A bound above 1 is a percentage, which would silently bind nothing.
+            lower, upper = (xp.where((a > 1) & (a < np.inf), np.nan, a) for a in (lower, upper))
+    return _Target(lower, upper, None, eps)
+
+
+def _read_expectation(
+    constraint: Expectation, sample: Compositions, order: int
+) -> tuple[tuple[Partial, Partial], _Target]:
+    if not callable(constraint.function):
+        raise ValueError(f"The first argument of {constraint} must be a function of y.")
+    dtype, parts = sample.total.dtype, sample.values.shape[1]
+    _, *limits = read_limits(
+        constraint, lambda value: as_scalar(value, "The target of Expectation")
+    )
+    one = jax.ShapeDtypeStruct((parts,), dtype)
+    accurate = _for_each(lambda alpha: cubature.expectation(constraint.function, alpha)[0], one)
+    rough = _for_each(functools.partial(cubature.rough_expectation, constraint.function), one)
+    # The vertices and the centre show the function's scale.
+    probes = 1 + (order - 1) * np.vstack([np.eye(parts), np.full(parts, 1 / parts)])
+    spread = cubature.expectations(constraint.function, jnp.asarray(probes, dtype))
+    eps = np.float64(rounding(dtype, *jax.tree.leaves(limits)))
+    lower, upper = (
+        np.full(1, default) if limit is None else limit[None]
+        for limit, default in zip(limits, (-np.inf, np.inf), strict=True)
+    )
+    return (accurate, rough), _Target(lower, upper, spread, eps)
+
+
+def _for_each(function: Callable[[Array], Array], example: jax.ShapeDtypeStruct) -> Partial:
+    """`function` for many components, as a pytree whose leaves are the tracers it closes over.
+
+    Tracing it here also keeps a user's function in the caller's precision inside the solver.
+    """
+    traced = jax.make_jaxpr(function)(example)
+    program = traced.jaxpr
+    fixed = [None if is_traced(constant) else constant for constant in traced.consts]
+
+    def apply(tracers: list[Array], alpha: Array) -> Array:
+        rest = iter(tracers)
+        constants = [next(rest) if constant is None else constant for constant in fixed]
+        one = jaxpr_as_fun(ClosedJaxpr(program, constants))
+        size = cubature.batch_size(alpha.shape[1])
+        return lax.map(one, alpha.astype(example.dtype), batch_size=size)[0][:, None]
+
+    return Partial(apply, [constant for constant in traced.consts if is_traced(constant)])
+
+
+@jax.jit
+def _scale(targets: list[_Target]) -> tuple[Array, Rows, Array]:
+    """Each row's unit, its bounds in that unit, and whether each constraint makes sense."""
+    columns, valid = [jnp.zeros((4, 0))], []
+    for target in jax.tree.map(lambda array: jnp.asarray(array, jnp.float64), targets):
+        lower, upper, spread, eps = target
+        unit = jnp.ones_like(lower)
+        sound = jnp.all((lower <= upper) & (lower < jnp.inf) & (upper > -jnp.inf))
+        if spread is not None:
+            limit = jnp.where(abs(lower) < abs(upper), lower, upper)
+            limit = jnp.where(jnp.isinf(limit), 0.0, limit)
+            size = abs(limit) + jnp.min(abs(spread[0] - limit) + spread[1])
+            unit = jnp.where(size > 0, size, 1.0)
+            sound &= jnp.all(abs(spread[0]) <= LARGEST_ENTRY * unit)
+        tolerance = jnp.maximum(eps, LEAST_TOLERANCE) + 0 * unit
+        columns.append(jnp.stack([unit, lower / unit, upper / unit, tolerance]))
+        valid.append(sound)
+    units, *bounds = jnp.concatenate(columns, axis=1)
+    return units, Rows(None, *bounds), jnp.array(valid, bool)  # type: ignore[arg-type]

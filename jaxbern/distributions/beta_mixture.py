@@ -1,0 +1,109 @@
+"""The distribution of one part of a `DirichletMixture`."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxbern.distributions import dirichlets
+from jaxbern.distributions.interval import IntervalMixture
+from jaxbern.polynomials.dirichlet_evaluation import mixture
+from jaxbern.polynomials.incomplete_beta import beta_tails
+from jaxbern.polynomials.points import Point
+from jaxbern.solvers.roots import increasing_root
+
+
+class BetaMixture(IntervalMixture):
+    """A mixture of Beta densities on [low, high], with the methods of `Bernstein`.
+
+    `marginal`, `sum_of` and `conditional` make these. `concentration` has shape
+    `(*batch_shape, atoms, 2)`.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    _leaves = (*IntervalMixture._leaves, "concentration")
+    concentration: Array
+
+    def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
+        """E[function(X)] for an elementwise function."""
+
+        def of_one(low: Array, high: Array, weights: Array, concentration: Array) -> Array:
+            return dirichlets.expect(
+                lambda y: function(low + (high - low) * y[0]), weights, concentration
+            )
+
+        of_all = jnp.vectorize(of_one, signature="(),(),(k),(k,2)->()")
+        return of_all(self.low, self.high, self.weights, self.concentration)
+
+    def _unit_moments(self) -> tuple[Array, Array]:
+        parameters = self.weights, self.concentration
+        return dirichlets.mean(*parameters)[..., 0], dirichlets.covariance(*parameters)[..., 0, 0]
+
+    def _unit_pdf(self, point: Point, log_width: Array) -> Array:
+        return self._evaluate(point, in_logs=False) * jnp.exp(-log_width)
+
+    def _unit_log_prob(self, point: Point) -> Array:
+        return self._evaluate(point, in_logs=True)
+
+    def _unit_tails(self, point: Point) -> tuple[Array, Array]:
+        pair = _as_pair(point)
+        weights, alpha = (a.astype(pair.dtype) for a in (self.weights, self.concentration))
+
+        # One atom at a time, so that memory does not grow with their number.
+        def add_atom(sums: Array, atom: tuple[Array, Array]) -> tuple[Array, None]:
+            return sums + atom[0] * jnp.stack(beta_tails(atom[1], pair)), None
+
+        zeros = jnp.zeros((2, *point.lower.shape), pair.dtype)
+        atoms = jnp.moveaxis(weights, -1, 0), jnp.moveaxis(alpha, -2, 0)
+        below, above = lax.scan(add_atom, zeros, atoms)[0]
+        return below / (below + above), above / (below + above)
+
+    def _unit_quantile(self, below: Array, above: Array) -> Point:
+        shape = jnp.broadcast_shapes(self.batch_shape, below.shape)
+        return _quantile(self, *(jnp.broadcast_to(tail, shape) for tail in (below, above)))
+
+    def _unit_sample(self, key: Array, shape: tuple[int, ...]) -> Point:
+        pairs = dirichlets.draw(key, self.weights, self.concentration, shape)
+        return Point(*jnp.unstack(pairs, axis=-1))
+
+    def _evaluate(self, point: Point, in_logs: bool) -> Array:
+        pair = _as_pair(point)
+        alpha = self.concentration.astype(pair.dtype)
+        return mixture(None, in_logs, self._polynomial(pair.dtype), alpha, pair)
+
+
+def _as_pair(point: Point) -> Array:
+    pair = jnp.stack(point, axis=-1)
+    return pair - lax.stop_gradient(jnp.minimum(pair, 0))
+
+
+@jax.custom_jvp
+def _quantile(density: BetaMixture, below: Array, above: Array) -> Point:
+    """A search for logit(u) against logit(cdf), as in `unit.quantile`."""
+    at_an_end = (below == 0) | (above == 0)
+    target = jnp.where(at_an_end, 0.0, jnp.log(below) - jnp.log(above))
+
+    def mismatch(logit: Array) -> tuple[Array, Array]:
+        point = Point(jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit))
+        under, over = map(jnp.log, density._unit_tails(point))
+        log_slope = density._unit_log_prob(point) + jnp.log(point.lower * point.upper)
+        return under - over - target, jnp.exp(log_slope - under - over)
+
+    reach = jnp.full_like(target, -np.log(np.finfo(target.dtype).tiny) - 1)
+    mean = density._unit_moments()[0]
+    logit = increasing_root(mismatch, jnp.log(mean / (1 - mean)) + 0 * reach, -reach, reach)
+    logit = jnp.where(at_an_end, jnp.where(below == 0, -jnp.inf, jnp.inf) + logit, logit)
+    return Point(jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit))
+
+
+@_quantile.defjvp
+def _quantile_jvp(primals: Any, tangents: Any) -> tuple[Point, Point]:
+    point = _quantile(*primals)
+    _, change = jax.jvp(lambda density: density._unit_tails(point)[0], primals[:1], tangents[:1])
+    pdf = primals[0]._evaluate(point, in_logs=False)
+    step = (tangents[1] - change) / jnp.where(pdf == 0, jnp.inf, pdf)
+    return point, Point(step, -step)

@@ -1,0 +1,57 @@
+"""Moments, draws and expectations of a mixture of Dirichlet distributions, given as arrays.
+
+`weights` has shape (..., k), and `concentration` (..., k, parts) broadcasts against it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbern.polynomials.cubature import expectations
+from jaxbern.polynomials.gammas import draw_dirichlet
+
+
+def mean(weights: Array, concentration: Array) -> Array:
+    return jnp.sum(weights[..., None] * _means(concentration), axis=-2)
+
+
+def covariance(weights: Array, concentration: Array) -> Array:
+    """Within the components, plus between them."""
+
+    def outer_sum(weights: Array, rows: Array) -> Array:
+        return jnp.matmul((weights[..., None] * rows).mT, rows, precision="highest")
+
+    means = _means(concentration)
+    within = -outer_sum(weights / (concentration.sum(axis=-1) + 1), means)
+    # The rows sum to zero, which gives the diagonal with no cancellation.
+    diagonal = jnp.eye(means.shape[-1], dtype=bool)
+    within = jnp.where(diagonal, -within.sum(axis=-1, where=~diagonal, keepdims=True), within)
+    return within + outer_sum(weights, means - mean(weights, concentration)[..., None, :])
+
+
+def draw(key: Array, weights: Array, concentration: Array, shape: tuple[int, ...]) -> Array:
+    """Shape (*shape, ..., parts). They are differentiable in the concentration."""
+    first, second = jax.random.split(key)
+    *batch, count = weights.shape
+    running = jnp.cumsum(weights, axis=-1)
+    uniform = 1 - jax.random.uniform(first, (*batch, math.prod(shape)), weights.dtype)
+    search = jnp.vectorize(jnp.searchsorted, signature="(k),(n)->(n)")
+    chosen = jnp.minimum(search(running, uniform * running[..., -1:]), count - 1)
+    concentration = jnp.expand_dims(concentration, range(len(batch) + 2 - concentration.ndim))
+    alpha = jnp.take_along_axis(concentration, chosen[..., None], axis=-2)
+    alpha = jnp.where(jnp.isnan(running[..., -1:, None]), jnp.nan, alpha)
+    alpha = jnp.moveaxis(alpha, -2, 0).reshape(*shape, *batch, alpha.shape[-1])
+    return draw_dirichlet(second, alpha)
+
+
+def expect(function: Callable[[Array], Any], weights: Array, concentration: Array) -> Array:
+    """E[function(Y)], for a function of one composition."""
+    return jnp.sum(weights * expectations(function, concentration)[0], axis=-1)
+
+
+def _means(concentration: Array) -> Array:
+    return concentration / concentration.sum(axis=-1, keepdims=True)

@@ -1,0 +1,61 @@
+"""The histogram estimator: Definition 2 of Barrientos, Jara & Quintana on the empirical cdf.
+
+Each weight is the share of the data in the cell prod_l ((j_l - 1) / k, j_l / k], over all the parts
+but the last. The first cell of each part is closed, so that zeros count.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.distributions.mixture import Mixture
+from jaxbern.estimation.domains import IntervalData, SimplexData
+from jaxbern.estimation.result import Fit, Plan, assemble_fit, make_fit
+from jaxbern.inputs.shares import Shares, to_shares
+from jaxbern.inputs.weights import pad_sample
+from jaxbern.numerics.arrays import as_order, is_traced
+from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.polynomials.binomials import MAX_ORDER
+from jaxbern.polynomials.lattice_elevation import onto_lattice
+from jaxbern.polynomials.lattices import require_listable
+
+
+def fit_histogram(data: IntervalData | SimplexData, plan: Plan) -> Fit:
+    if data.constraints:
+        raise ValueError('"histogram" has no freedom to meet constraints. Use "likelihood".')
+    require_listable(plan.top, data.parts)
+    as_order(plan.top, MAX_ORDER)
+    sample = data.sample if is_traced(data.sample) else pad_sample(data.sample)
+    with jax.enable_x64():
+        return _count(to_shares(sample), sample.values, data.template(True), sample.status, plan)
+
+
+@functools.partial(jax.jit, static_argnums=4)
+def _count(shares: Shares, values: Array, template: Mixture, status: Array, plan: Plan) -> Fit:
+    def one_lane(shares: Shares) -> Array:
+        def at_order(order: Array) -> Array:
+            mass = shares.mass / shares.mass.sum()
+            return onto_lattice(mass, _cells(shares, order), min(plan.orders), plan.top)
+
+        return lax.map(at_order, np.array(plan.orders))
+
+    on_lanes = functools.partial(in_chunks, jax.vmap(one_lane), elements=shares.values.size)
+    weights = lanewise(on_lanes)(shares)
+    fit = assemble_fit(template, {"_values": weights}, jnp.zeros(len(weights)), status, plan)
+
+    def log_likelihood(density: Mixture) -> Array:
+        logs = density.log_prob(values.astype(density.weights.dtype))
+        return jnp.sum(shares.mass * logs, where=shares.mass > 0)
+
+    objective = lax.map(log_likelihood, fit.density) if plan.shape else log_likelihood(fit.density)
+    return make_fit(fit.density, fit.order, objective, fit.status)
+
+
+def _cells(shares: Shares, order: Array) -> Array:
+    """The exponents of each row's component."""
+    # A share within rounding of an edge is on it: in floating point, 25 * (7 / 25) exceeds 7.
+    first = jnp.maximum(jnp.ceil(order * (shares.values[:, :-1] - 2 * shares.blur)) - 1, 0)
+    return jnp.concatenate([first, order - 1 - first.sum(axis=1, keepdims=True)], axis=1)

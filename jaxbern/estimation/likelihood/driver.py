@@ -1,0 +1,186 @@
+"""From data and constraints to the atoms and weights of greatest likelihood, at each order."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.constraints.composition_rows import Measure
+from jaxbern.distributions.dirichlet_mixture import DirichletMixture
+from jaxbern.distributions.mixture import Mixture
+from jaxbern.estimation.domains import IntervalData, SimplexData
+from jaxbern.estimation.likelihood import newton, sums
+from jaxbern.estimation.likelihood.searches import Climb, Listed
+from jaxbern.estimation.result import Fit, Plan, assemble_fit
+from jaxbern.inputs.shares import Shares, merge_ties, to_shares
+from jaxbern.inputs.weights import pad_sample
+from jaxbern.numerics.arrays import Numbers, is_traced, namespace
+from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.status import Status, first_failure, judge_targets
+from jaxbern.polynomials.binomials import MAX_ORDER
+from jaxbern.polynomials.dirichlet_sums import log_height
+from jaxbern.polynomials.lattice_elevation import exponents_at, lower_on_lattice, onto_lattice
+from jaxbern.polynomials.lattices import count_components, position
+from jaxbern.solvers.simplex_qp import Rows
+
+MAX_LISTED = 100_000
+"""The largest lattice that a fit searches whole."""
+
+MAX_ATOMS = 3584
+_LARGEST_TABLE = 2**22
+_MOST_SEEDS = 2048
+_SPARE = 8
+"""One place in so many is kept free for new atoms."""
+
+
+class _Problem(NamedTuple):
+    points: Array
+    mass: Array
+    restore: Array
+    """The permutation that takes the parts of `points` back to the caller's order."""
+    bounds: Rows
+    entries: Array | Measure
+    """The rows' matrix on the largest lattice, if that is listed."""
+
+
+def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
+    """Solve with ever larger working sets. A plain call compiles only those that it needs."""
+    listed = count_components(plan.top, data.parts) <= MAX_LISTED and plan.top <= MAX_ORDER
+    bounds, entries, valid = data.rows(plan.top, listed)
+    with jax.enable_x64():
+        shares, restore = _sort_parts(to_shares(data.sample))
+        rows = len(shares.values)
+        if not is_traced(shares):
+            shares = merge_ties(shares)
+            rows = 2 ** max(6, (len(shares.values) - 1).bit_length())
+            shares = pad_sample(shares)
+        problem = _Problem(shares.values, shares.mass, restore, bounds, entries)
+        state = None
+        sizes = _capacities(plan.top, data.parts, rows + len(bounds.lower))
+        for size in sizes:
+            state, mean_log = _solve(
+                problem, state, plan, size, size == sizes[-1], min(rows, _MOST_SEEDS)
+            )
+            if not is_traced(state) and Status.TOO_MANY_ATOMS not in np.asarray(state.status):
+                break
+        template = data.template(listed)
+        fit = _finish(state, mean_log, shares, restore, template, data.sample.status, valid, plan)
+    return fit if listed or is_traced(fit) else _without_empty_atoms(fit)
+
+
+def _sort_parts(shares: Shares) -> tuple[Shares, Numbers]:
+    """The parts in an order that the data decide, and the permutation back.
+
+    Ties between optima, and a local search, would otherwise follow the order of the columns.
+    """
+    xp = namespace(shares)
+    key = xp.sum(xp.sqrt(shares.values + 0.1) * shares.mass[:, None], axis=0)
+    index = np.arange(len(key), dtype=np.int32)
+    before = (key < key[:, None]) | ((key == key[:, None]) & (index < index[:, None]))
+    restore = before.sum(axis=1, dtype=np.int32)
+    source = xp.sum((restore == index[:, None]) * index, axis=1, dtype=np.int32)
+    return shares._replace(values=shares.values[:, source]), restore
+
+
+def _capacities(order: int, parts: int, most_atoms: int) -> list[int]:
+    """The sizes of working set to try. Some optimum has no more atoms than rows and constraints."""
+    count = count_components(order, parts)
+    # Atoms lie about a deviation apart, and so there are about this many.
+    expected = count_components(math.isqrt(order) + 3, parts)
+    enough = min(count, 16 * -(-most_atoms // 8), MAX_ATOMS * _SPARE // (_SPARE - 1))
+    sizes = [min(16 * -(-min(3 * expected, 256) // 16), enough)]
+    if count <= 1.5 * sizes[0]:
+        return [count]
+    while 6 * sizes[-1] < enough:
+        sizes.append(3 * sizes[-1])
+    return sorted({*sizes, enough})
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
+def _solve(
+    problem: _Problem,
+    states: newton.State | None,
+    plan: Plan,
+    capacity: int,
+    final: bool,
+    seeds: int,
+) -> tuple[newton.State, Array]:
+    """The state at each order, and the mean log-density of the rows."""
+    (rows, parts), top = problem.points.shape, plan.top
+    listed = not isinstance(problem.entries, Measure)
+    count = count_components(top, parts)
+    whole, kept = listed and capacity == count, listed and rows * count <= _LARGEST_TABLE
+    most_atoms = capacity if whole else capacity - capacity // (_SPARE if final else 3)
+
+    def on_chunk(problem: _Problem, order: Array, state: Any) -> tuple[newton.State, Array]:
+        used = jnp.max(jnp.where(problem.mass > 0, jnp.arange(1, rows + 1), 1))
+        axes = sums.LANES
+        split = functools.partial(sums.split_rows, used_rows=used, whole=kept)
+        data = jax.vmap(split, out_axes=axes)(problem.points, problem.mass, order - 1.0)
+        search = jax.vmap(lambda p, m: _search(p, m, top, seeds))(problem, order)
+        if kept:
+            search = Listed(jax.vmap(sums.tabulate, (axes, 0))(data, search.lattice))
+        if state is None:
+            state = jax.vmap(newton.begin, (0, axes, None))(search, data, capacity)
+        else:
+            state = jax.vmap(newton.widen, (0, None))(state, capacity)
+            if kept:
+                state = state._replace(atoms=jax.vmap(sums.tabulate, (axes, 0))(data, state.atoms))
+        state = newton.maximise(search, data, problem.bounds, state, most_atoms)
+        mean = jnp.sum(data.mass * (jnp.log(state.v) + data.log_peak), axis=(1, 2))
+        return state._replace(atoms=state.atoms._replace(table=None)), mean
+
+    candidates = count if listed else (capacity + seeds) * parts
+    elements = max(capacity**2, rows * (count if kept else parts), candidates * parts)
+    solve = lanewise(functools.partial(in_chunks, on_chunk, elements=elements))
+    return lax.map(lambda each: solve(problem, *each), (np.array(plan.orders, np.int32), states))
+
+
+def _search(problem: _Problem, order: Array, top: int, seeds: int) -> Listed | Climb:
+    if isinstance(problem.entries, Measure):
+        return Climb(order - 1.0, problem.entries, problem.restore, jnp.zeros(seeds))
+    parts = len(problem.restore)
+    powers = exponents_at(order, top, parts).astype(float)
+    heights = jnp.where(powers[:, -1] < 0, -jnp.inf, log_height(jnp.maximum(powers, 0) + 1))
+    matrix = lower_on_lattice(problem.entries, order, top, parts)
+    entries = matrix.T[position(jnp, jnp.maximum(powers, 0)[:, problem.restore], top)]
+    return Listed(sums.Atoms(powers, heights, entries))
+
+
+@functools.partial(jax.jit, static_argnums=7)
+def _finish(
+    state: newton.State,
+    mean_log: Array,
+    shares: Shares,
+    restore: Array,
+    template: Mixture,
+    status: Array,
+    valid: Array,
+    plan: Plan,
+) -> Fit:
+    status = first_failure(judge_targets(status, valid), state.status)
+    powers = jnp.maximum(state.atoms.powers, 0)[..., restore]
+    if isinstance(template, DirichletMixture):
+        components = {"_values": state.weights, "concentration": powers + 1}
+    else:
+        spread = functools.partial(onto_lattice, least_order=min(plan.orders), order=plan.top)
+        components = {"_values": jax.vmap(spread)(state.weights, powers)}
+    objective = shares.mass.sum() * (mean_log - shares.log_width)
+    return assemble_fit(template, components, objective, status, plan)
+
+
+def _without_empty_atoms(fit: Fit) -> Fit:
+    """A concrete `DirichletMixture` fit with only the atoms that have weight, heaviest first."""
+    weights, alpha = np.asarray(fit.density.weights), np.asarray(fit.density.concentration)
+    count = max(1, np.sum(weights > 0, axis=-1).max())
+    kept = np.argsort(-weights, axis=-1, kind="stable")[..., :count]
+    density = fit.density._replace(
+        _values=jnp.asarray(np.take_along_axis(weights, kept, -1)),
+        concentration=jnp.asarray(np.take_along_axis(alpha, kept[..., None], -2)),
+    )
+    return dataclasses.replace(fit, density=density)

@@ -1,0 +1,134 @@
+"""Rows of parts, checked once and closed."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbern.inputs.weights import read_weights, row_masses
+from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.frames import Labels, read_labelled
+from jaxbern.numerics.precision import float_dtype, rounding
+from jaxbern.numerics.status import Checks, Status, list_rows
+from jaxbern.polynomials.closure import (
+    TOTAL_TOLERANCE,
+    has_negative,
+    row_sums,
+    sums_to,
+)
+from jaxbern.polynomials.lattices import MAX_PARTS, as_parts
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Simplex:
+    """The support of compositions with so many parts."""
+
+    parts: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parts", as_parts(self.parts))
+
+
+class Compositions(NamedTuple):
+    """Checked data, as in `Sample`."""
+
+    values: Numbers
+    """Shape (n, parts), closed, in float64. A dropped row holds a stand-in."""
+    mass: Numbers | None
+    total: Numbers
+    """What the rows summed to, in the precision of the result."""
+    rounding: Numbers
+    status: Numbers
+
+
+def read_compositions(
+    x: Any, support: Simplex | None, counts: Any, sample_weight: Any
+) -> tuple[Compositions, Labels]:
+    """Check a caller's arguments: a fault raises if it is concrete and sets `status` if traced."""
+    values, labels = read_labelled(x, "x")
+    if support is None and values.shape[1:] in [(), (1,)]:
+        raise ValueError(
+            'One variable needs a support: (low, high) or "range". Compositions need shape '
+            f"(n, parts), but x has shape {values.shape}."
+        )
+    if values.ndim != 2 or values.shape[1] != (support.parts if support else values.shape[1]):
+        raise ValueError(
+            f"x must have shape (n, {support.parts if support else 'parts'}), not {values.shape}. "
+            "If a part is implied, append it with jb.close(x, total=...). For several samples, "
+            "use jax.vmap."
+        )
+    if not len(values):
+        raise ValueError("x has no rows.")
+    if not 2 <= values.shape[1] <= MAX_PARTS:
+        raise ValueError(
+            f"x has {values.shape[1]:,} columns, but a composition has 2 to {MAX_PARTS} parts. "
+            "For several samples of one variable, give a support and use jax.vmap."
+        )
+    arrays = values, *read_weights(x, len(values), counts, sample_weight)
+    dtype = float_dtype(values)
+    if is_traced(arrays):
+        with jax.enable_x64():
+            return _check_traced(*arrays, dtype=dtype), labels
+    with np.errstate(all="ignore"):
+        return _check(np, *jax.tree.map(np.asarray, arrays), dtype=dtype), labels
+
+
+def _check(
+    xp: Any,
+    given: Numbers,
+    counts: Numbers | None,
+    sample_weight: Numbers | None,
+    *,
+    dtype: np.dtype,
+) -> Compositions:
+    checks, eps = Checks(), rounding(dtype)
+    mass, _ = row_masses(xp, checks, len(given), counts, sample_weight)
+    kept = xp.ones(len(given), bool) if mass is None else mass > 0
+    values = xp.where(kept[:, None], given.astype(np.float64), 1.0)
+    sums = row_sums(xp, values)
+    checks.refuse(
+        ~xp.isfinite(sums),
+        Status.NOT_FINITE,
+        lambda: (
+            f"x holds missing or infinite values: {list_rows(given, ~np.isfinite(sums))}. "
+            "Drop those rows, or give them a count of 0."
+        ),
+    )
+    outside = has_negative(xp, values, eps) | (sums <= 0)
+    checks.refuse(
+        outside,
+        Status.OUTSIDE_SUPPORT,
+        lambda: (
+            "A composition has no negative part, and is not all zero: "
+            f"{list_rows(given, outside)}. Drop or mend those rows."
+        ),
+    )
+    total = xp.mean(sums, where=kept).astype(dtype)
+    checks.refuse(
+        ~sums_to(sums, total) & kept, Status.UNEQUAL_TOTALS, lambda: _explain_totals(sums, kept)
+    )
+    closed = xp.maximum(values, 0) / sums[:, None]
+    return Compositions(closed, mass, total, np.float64(eps), checks.status)
+
+
+_check_traced = jax.jit(functools.partial(_check, jnp), static_argnames="dtype")
+
+
+def _explain_totals(sums: np.ndarray, kept: np.ndarray) -> str:
+    median = np.median(sums[kept])
+    distance = np.where(kept, abs(sums - median), 0)
+    astray = distance >= min(TOTAL_TOLERANCE * median, distance.max())
+    shown = np.array([float(f"{each:.6g}") for each in np.where(astray, sums, 0)[astray][:5]])
+    listed = sums.copy()
+    listed[np.flatnonzero(astray)[:5]] = shown
+    whole = 1 if sums[kept].max() <= 1 + TOTAL_TOLERANCE else 100
+    return (
+        f"The rows of x must share one total to within 3%. The median is {median:.6g}, but some sum "
+        f"to {list_rows(listed, astray)}. If a part is missing, append it with "
+        f"jb.close(x, total={whole}), or whatever the whole is. To model the ratios of these parts "
+        "alone, use jb.close(x). Leave out any column that is not a part."
+    )

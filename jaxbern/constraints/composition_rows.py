@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.tree_util import Partial
 
@@ -53,7 +53,7 @@ class _Target(NamedTuple):
     lower: Numbers
     upper: Numbers
     spread: Numbers | None
-    """An expectation's means and deviations on a few components; None for a mean."""
+    """An expectation's function and weights at the nodes of a few components; None for a mean."""
     rounding: Numbers
 
 
@@ -140,11 +140,14 @@ def _read_expectation(
         constraint, lambda value: as_scalar(value, "The target of Expectation")
     )
     one = jax.ShapeDtypeStruct((parts,), dtype)
-    accurate = _for_each(lambda alpha: cubature.expectation(constraint.function, alpha)[0], one)
-    rough = _for_each(functools.partial(cubature.rough_expectation, constraint.function), one)
-    # The vertices and the centre show the function's scale.
+    accurate, rough = (
+        _for_each(functools.partial(rule, constraint.function), one)
+        for rule in (cubature.expectation, cubature.rough_expectation)
+    )
+    # The components at the vertices and the centre show the function's scale.
     probes = 1 + (order - 1) * np.vstack([np.eye(parts), np.full(parts, 1 / parts)])
-    spread = cubature.expectations(constraint.function, jnp.asarray(probes, dtype))
+    probe = functools.partial(cubature.quasi_random_values, constraint.function)
+    spread = jax.vmap(probe)(jnp.asarray(probes, dtype))
     eps = np.float64(rounding(dtype, *jax.tree.leaves(limits)))
     lower, upper = (
         np.full(1, default) if limit is None else limit[None]
@@ -166,8 +169,7 @@ def _for_each(function: Callable[[Array], Array], example: jax.ShapeDtypeStruct)
         rest = iter(tracers)
         constants = [next(rest) if constant is None else constant for constant in fixed]
         one = jaxpr_as_fun(ClosedJaxpr(program, constants))
-        size = cubature.batch_size(alpha.shape[1])
-        return lax.map(one, alpha.astype(example.dtype), batch_size=size)[0][:, None]
+        return cubature.for_each(lambda a: one(a)[0], alpha.astype(example.dtype))[:, None]
 
     return Partial(apply, [constant for constant in traced.consts if is_traced(constant)])
 
@@ -183,9 +185,9 @@ def _scale(targets: list[_Target]) -> tuple[Array, Rows, Array]:
         if spread is not None:
             limit = jnp.where(abs(lower) < abs(upper), lower, upper)
             limit = jnp.where(jnp.isinf(limit), 0.0, limit)
-            size = abs(limit) + jnp.min(abs(spread[0] - limit) + spread[1])
+            size = abs(limit) + jnp.min(jnp.sum(abs(spread[0] - limit) * spread[1], axis=1))
             unit = jnp.where(size > 0, size, 1.0)
-            sound &= jnp.all(abs(spread[0]) <= LARGEST_ENTRY * unit)
+            sound &= jnp.all(abs(jnp.sum(spread[0] * spread[1], axis=1)) <= LARGEST_ENTRY * unit)
         tolerance = jnp.maximum(eps, LEAST_TOLERANCE) + 0 * unit
         columns.append(jnp.stack([unit, lower / unit, upper / unit, tolerance]))
         valid.append(sound)

@@ -30,13 +30,17 @@ class Constraint:
 
 
 def _show(argument: Any) -> str:
-    return "traced" if is_traced(argument) else getattr(argument, "__name__", str(argument))
+    if is_traced(argument):
+        return "traced"
+    if getattr(argument, "ndim", 0) == 1:
+        return f"[{', '.join(map(str, argument))}]"
+    return getattr(argument, "__name__", str(argument))
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
 class Mean(Constraint):
-    """E[X] = value, or between `at_least` and `at_most`."""
+    """E[X] = value, or between `at_least` and `at_most`. For compositions, each has every part."""
 
     value: ArrayLike | None = None
 
@@ -57,6 +61,8 @@ class Expectation(Constraint):
     `function` maps a vector of points in the data's units to one value each. It is integrated by a
     fixed Gauss-Legendre rule of 1,440 nodes: to rounding if it is smooth, or has a logarithm at a
     bound, but only to about 1e-3 across a jump. For a probability, `Quantile` is exact.
+
+    For compositions, `function` maps one vector of shares to one value, with `jax.numpy`.
     """
 
     function: Callable[[Array], ArrayLike] = dataclasses.field(metadata={"static": True})

@@ -3,15 +3,18 @@
 `weights` has shape (..., k), and `concentration` (..., k, parts) broadcasts against it.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxbern.polynomials.cubature import expectations
+from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.polynomials.cubature import expectation, for_each
 from jaxbern.polynomials.gammas import draw_dirichlet
 
 
@@ -48,9 +51,16 @@ def draw(key: Array, weights: Array, concentration: Array, shape: tuple[int, ...
     return draw_dirichlet(second, alpha)
 
 
-def expect(function: Callable[[Array], Any], weights: Array, concentration: Array) -> Array:
+def expect(function: Callable[[Array], Any], weights: Numbers, concentration: Numbers) -> Array:
     """E[function(Y)], for a function of one composition."""
-    return jnp.sum(weights * expectations(function, concentration)[0], axis=-1)
+    if not is_traced(weights, concentration):
+        (used,) = np.nonzero(np.any(np.asarray(weights) != 0, axis=tuple(range(weights.ndim - 1))))
+        weights, concentration = (
+            np.asarray(weights)[..., used],
+            np.asarray(concentration)[..., used, :],
+        )
+    each = functools.partial(for_each, functools.partial(expectation, function))
+    return jax.jit(lambda w, alpha: jnp.sum(w * each(alpha), axis=-1))(weights, concentration)
 
 
 def _means(concentration: Array) -> Array:

@@ -25,7 +25,8 @@ class Mixture(Distribution):
     def _from_fields(cls, **fields: Any) -> Self:
         """An instance whose fields are taken on trust."""
         self = cls.__new__(cls)
-        vars(self).update(fields)
+        for name, value in fields.items():
+            setattr(self, name, value)
         return self
 
     def _replace(self, **fields: Any) -> Self:

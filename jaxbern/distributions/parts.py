@@ -12,7 +12,9 @@ Groups: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 def is_several(parts: Any) -> bool:
-    return isinstance(parts, Iterable) and not isinstance(parts, str) and getattr(parts, "ndim", 1)
+    return (
+        isinstance(parts, Iterable) and not isinstance(parts, str) and getattr(parts, "ndim", 1) > 0
+    )
 
 
 def find_groups(groups: Iterable[Part | Iterable[Part]], parts: int, labels: Labels) -> Groups:

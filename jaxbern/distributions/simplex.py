@@ -127,6 +127,7 @@ class SimplexMixture(Mixture):
                 f"given takes shares that are not negative and sum to less than 1, not {given}. "
                 "Divide percentages by 100."
             )
+        rest: Groups
         if part is None:
             rest = tuple((each,) for each in with_remainder(known, self.parts)[-1])
         else:

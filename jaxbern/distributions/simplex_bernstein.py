@@ -74,7 +74,7 @@ class SimplexBernstein(SimplexMixture):
         """One more than the degree of the density."""
         return order_with(self._values.shape[-1], self.parts)
 
-    _order = order  # type: ignore[assignment]
+    _order = order
 
     @property
     def concentration(self) -> Array:  # type: ignore[override]
@@ -122,7 +122,7 @@ class SimplexBernstein(SimplexMixture):
 
     @jax.jit
     def _cdf(self, value: Array) -> Array:
-        """With j the first d parts of alpha, Multinomial(j) is Dirichlet(alpha) prod_l y_l / j_l."""
+        """For j the first d parts of alpha, Multinomial(j) is Dirichlet(alpha) prod_l y_l / j_l."""
         y, outside = self._locate(value)
         alpha = self.concentration.astype(y.dtype)
         below = accumulate(self.weights.astype(y.dtype), self.order, self.parts)

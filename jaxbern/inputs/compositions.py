@@ -122,13 +122,10 @@ def _explain_totals(sums: np.ndarray, kept: np.ndarray) -> str:
     median = np.median(sums[kept])
     distance = np.where(kept, abs(sums - median), 0)
     astray = distance >= min(TOTAL_TOLERANCE * median, distance.max())
-    shown = np.array([float(f"{each:.6g}") for each in np.where(astray, sums, 0)[astray][:5]])
-    listed = sums.copy()
-    listed[np.flatnonzero(astray)[:5]] = shown
     whole = 1 if sums[kept].max() <= 1 + TOTAL_TOLERANCE else 100
     return (
-        f"The rows of x must share one total to within 3%. The median is {median:.6g}, but some sum "
-        f"to {list_rows(listed, astray)}. If a part is missing, append it with "
+        f"The rows of x must share one total to within 3%. The median is {median:.6g}, but some "
+        f"sum to {list_rows(sums, astray, sums=True)}. If a part is missing, append it with "
         f"jb.close(x, total={whole}), or whatever the whole is. To model the ratios of these parts "
         "alone, use jb.close(x). Leave out any column that is not a part."
     )

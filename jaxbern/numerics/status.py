@@ -49,7 +49,7 @@ _MESSAGES = {
     Status.NO_SCORE: "no successful fit has a finite score; include lower orders in the path",
     Status.UNEQUAL_TOTALS: "the rows do not share one total; pass them through close",
     Status.TOO_MANY_ATOMS: "the fit needs more atoms than the solver holds; lower the order",
-    Status.ZERO_LIKELIHOOD: "the constraints leave a row with no density; raise the order or relax them",
+    Status.ZERO_LIKELIHOOD: "the constraints leave a row no density; raise the order or relax them",
 }
 
 
@@ -77,12 +77,15 @@ def judge_targets(earlier: Numbers, valid: Numbers) -> Numbers:
     return first_failure(earlier, ~valid.all() * np.int32(Status.BAD_TARGET))
 
 
-def list_rows(values: np.ndarray, faulty: np.ndarray, most: int = 5) -> str:
+def list_rows(values: np.ndarray, faulty: np.ndarray, most: int = 5, sums: bool = False) -> str:
     """The first few faulty values with their rows, counted from 0, for an error message."""
     rows = np.flatnonzero(faulty)
-    listed = ", ".join(f"{_show(values[row])} (row {row})" for row in rows[:most])
+    listed = ", ".join(f"{_show(values[row], sums)} (row {row})" for row in rows[:most])
     return listed + (f" and {rows.size - most:,} more" if rows.size > most else "")
 
 
-def _show(value: np.ndarray) -> str:
+def _show(value: np.ndarray, is_sum: bool) -> str:
+    if is_sum:
+        # Without its rounding error: 93.0, not 92.99999999999999.
+        return str(float(f"{value:.6g}"))
     return f"({', '.join(map(str, value))})" if np.ndim(value) else str(value)

@@ -96,10 +96,10 @@ def read_points(y: Any, name: str, parts: int | None, labels: Any, total: Number
     if astray.any():
         fitted = float(np.broadcast_to(totals, astray.shape)[astray][0])
         also = "" if sums_to(fitted, 1) else f" or, like the data, to {fitted:.4g}"
-        sums = np.broadcast_to(sums, astray.shape).ravel().round(6)
+        sums = np.broadcast_to(sums, astray.shape).ravel()
         raise ValueError(
             f"Each row of {name} must sum to 1{also}, within 3%, not to "
-            f"{list_rows(sums, astray)}. Pass it through jb.close."
+            f"{list_rows(sums, astray, sums=True)}. Pass it through jb.close."
         )
     return points
 

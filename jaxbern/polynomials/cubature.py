@@ -33,33 +33,33 @@ _Rule = tuple[Array, Array, Array]
 """What a stick takes at each node, what it leaves, and the weights."""
 
 
-def expectations(function: Function, concentration: Array) -> tuple[Array, Array]:
-    """`expectation` for each vector on the last axis of `concentration`."""
+def for_each(rule: Callable[[Array], Array], concentration: Array) -> Array:
+    """`rule` for each vector on the last axis of `concentration`, in chunks."""
     *shape, parts = concentration.shape
-    results = lax.map(
-        functools.partial(expectation, function),
-        concentration.reshape(-1, parts),
-        batch_size=batch_size(parts),
-    )
-    return results[0].reshape(shape), results[1].reshape(shape)
+    size = lanes_per_chunk(_QUASI_RANDOM_NODES * parts)
+    vectors = concentration.reshape(-1, parts)
+    # Filling the last chunk saves compiling the rule twice.
+    size = min(size, len(vectors))
+    padded = jnp.pad(vectors, [(0, -len(vectors) % size), (0, 0)], constant_values=1)
+    return lax.map(rule, padded, batch_size=size)[: len(vectors)].reshape(shape)
 
 
-def batch_size(parts: int) -> int:
-    """How many distributions to take together."""
-    return lanes_per_chunk(_QUASI_RANDOM_NODES * parts)
-
-
-def expectation(function: Function, alpha: Array) -> tuple[Array, Array]:
-    """The mean of `function` under Dirichlet(`alpha`), and roughly its deviation."""
-    smooth = smooth_expectation(function, alpha)
-    points, weights = _quasi_random_rule(alpha)
-    values = _values(function, points)
+def expectation(function: Function, alpha: Array) -> Array:
+    """The mean of `function` under Dirichlet(`alpha`)."""
+    smooth = _smooth_expectation(function, alpha)
+    values, weights = quasi_random_values(function, alpha)
     rough = jnp.sum(weights * values)
-    deviation = lax.stop_gradient(jnp.sqrt(jnp.sum(weights * (values - rough) ** 2)))
-    return jnp.where(abs(smooth - rough) > _DISAGREEMENT * deviation, rough, smooth), deviation
+    variance = jnp.sum(weights * (values - rough) ** 2)
+    return jnp.where((smooth - rough) ** 2 > _DISAGREEMENT**2 * variance, rough, smooth)
 
 
-def smooth_expectation(function: Function, alpha: Array) -> Array:
+def quasi_random_values(function: Function, alpha: Array) -> tuple[Array, Array]:
+    """`function` at the quasi-random rule's nodes, and their weights."""
+    points, weights = _quasi_random_rule(alpha)
+    return _values(function, points), weights
+
+
+def _smooth_expectation(function: Function, alpha: Array) -> Array:
     """The product rule alone.
 
     Up to three parts each stick has a fine rule. Beyond that each has a Gauss rule, whose error on
@@ -174,11 +174,12 @@ def _unmirror(direct: Array, v: Array, rest: Array, weights: Array) -> _Rule:
     return jnp.where(direct, v, rest), jnp.where(direct, rest, v), weights / weights.sum()
 
 
+@jax.jit
 def _quasi_random_rule(alpha: Array) -> tuple[Array, Array]:
     normal, log_uniform = (jnp.asarray(each, alpha.dtype) for each in _sobol(len(alpha)))
-    gammas, log_weights = cubed_normal(raised(alpha), normal)
-    weights = jnp.exp(log_weights.sum(axis=-1))
-    return to_shares(gammas, alpha, log_uniform), weights / weights.sum()
+    gammas, log_weights = cubed_normal(raised(alpha)[:, None], normal)
+    weights = jnp.exp(sum(log_weights))
+    return to_shares(gammas, alpha[:, None], log_uniform), weights / weights.sum()
 
 
 @functools.cache
@@ -188,4 +189,4 @@ def _sobol(parts: int) -> tuple[np.ndarray, np.ndarray]:
 
     uniform = Sobol(2 * parts, seed=0).random(_QUASI_RANDOM_NODES)
     centred = (np.floor(uniform * _QUASI_RANDOM_NODES) + 0.5) / _QUASI_RANDOM_NODES
-    return ndtri(centred[:, :parts]), np.log(centred[:, parts:])
+    return ndtri(centred.T[:parts]), np.log(centred.T[parts:])

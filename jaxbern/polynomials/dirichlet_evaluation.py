@@ -21,8 +21,10 @@ from jax import Array, lax
 from jax.scipy.special import digamma
 
 from jaxbern.numerics.arrays import dense, moves
-from jaxbern.polynomials.dirichlet_sums import block_size, log_height, log_parts, log_sum
+from jaxbern.polynomials.dirichlet_sums import log_height, log_parts, log_sum
 from jaxbern.polynomials.horner import Polynomial
+
+_TABLE = 2**21
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -63,10 +65,8 @@ def _terms_jvp(lowered: tuple[int, ...], primals: Any, tangents: Any) -> tuple[A
     if moves(d_scales, d_shift):
         tangent += result * (dense(d_scales) - dense(d_shift))
     if moves(d_alpha):
-        centre = digamma(alpha.sum(axis=-1, keepdims=True)) - digamma(alpha)
-        logs = jnp.log(jnp.where(y > 0, y, 1.0))
-        for part in range(y.shape[-1]):
-            tangent += result * ((centre[..., part] + logs[..., part]) * d_alpha[..., part])
+        own, logs = _concentration_slopes(alpha, y)
+        tangent += result * jnp.sum((own + logs) * d_alpha, axis=-1)
     if moves(d_y):
         for part in range(y.shape[-1]):
             power = alpha[..., part] - (1 + lowered.count(part))
@@ -79,15 +79,7 @@ def _mixture_jvp(
 ) -> tuple[Array, Array]:
     result = mixture(order, in_logs, *primals)
     shift = jnp.where(jnp.isinf(result), jnp.inf, result) if in_logs else jnp.zeros_like(result)
-    leaves, tree = jax.tree.flatten(primals)
-    changes = jax.tree.leaves(tangents)
-    moving = [k for k, change in enumerate(changes) if moves(change)]
-
-    def shifted_sum(*moved: Array) -> Array:
-        new = dict(enumerate(leaves)) | dict(zip(moving, moved, strict=True))
-        return _sum_of_terms(*jax.tree.unflatten(tree, new.values()), shift)
-
-    ratio, tangent = jax.jvp(shifted_sum, [leaves[k] for k in moving], [changes[k] for k in moving])
+    ratio, tangent = _differential(primals, tangents, shift)
     if in_logs and result.dtype == jnp.float32:
         # A log-value of -10^5 is rounded by 10^-2 in float32; this ratio takes that back out.
         tangent /= jnp.where(ratio > 0, ratio, 1.0)
@@ -98,27 +90,58 @@ terms.defjvp(_terms_jvp, symbolic_zeros=True)
 mixture.defjvp(_mixture_jvp, symbolic_zeros=True)
 
 
-def _sum_of_terms(polynomial: Polynomial, concentration: Array, y: Array, shift: Array) -> Array:
-    """f(y) exp(-shift), a block of components at a time, so that no gradient holds them all."""
-    coefficients, log_scales = polynomial
-    count = coefficients.shape[-1]
-    block = block_size(count, shift.shape)
+def _concentration_slopes(alpha: Array, y: Array) -> tuple[Array, Array]:
+    """d log T / d alpha, as a part that depends on alpha and one that depends on y."""
+    own = digamma(alpha.sum(axis=-1, keepdims=True)) - digamma(alpha)
+    return own, jnp.log(jnp.where(y > 0, y, 1.0))
 
-    def in_blocks(array: Array, axis: int, fill: float) -> Array:
-        array = jnp.moveaxis(array, axis, 0)
-        array = jnp.expand_dims(array, range(1, 1 + shift.ndim - axis - array.ndim))
+
+def _differential(primals: Any, tangents: Any, shift: Array) -> tuple[Array, Array]:
+    """f exp(-shift) and df exp(-shift), a block of components at a time.
+
+    Each sum over a block is a matrix product, and no gradient holds more than one block's table.
+    """
+    ((coefficients, log_scales), alpha, y), (d_polynomial, d_alpha, d_y) = primals, tangents
+    count, parts = alpha.shape[-2:]
+    most = int(np.clip(_TABLE // max(shift.size, 1), 8, 64))
+    block = -(-count // -(-count // most))
+
+    def in_blocks(array: Array, fill: float = 0.0) -> Array:
+        """From (..., count, c) to (blocks, block, ..., c), with as many axes as the points."""
+        array = jnp.moveaxis(jnp.expand_dims(array, range(shift.ndim + 2 - array.ndim)), -2, 0)
         padding = [(0, -count % block)] + [(0, 0)] * (array.ndim - 1)
         return jnp.pad(array, padding, constant_values=fill).reshape(-1, block, *array.shape[1:])
 
+    change, d_scales = dense(d_polynomial)
+    change = change if log_scales is None else change + coefficients * d_scales
+    columns = {"value": coefficients[..., None]}
+    if moves(d_polynomial):
+        columns["change"] = change[..., None]
+    if moves(d_alpha):
+        own, logs = _concentration_slopes(alpha, y)
+        columns["by logs"] = coefficients[..., None] * d_alpha
+        columns["change"] = (change + jnp.sum(own * columns["by logs"], axis=-1))[..., None]
+
     @jax.checkpoint
-    def add_block(total: Array, components: Any) -> tuple[Array, None]:
-        coefficients, log_scales, alpha = components
-        return total + (coefficients * terms((), log_scales, alpha, y, shift)).sum(axis=0), None
+    def add_block(carry: Any, inputs: Any) -> tuple[Any, None]:
+        (value, tangent, (log_scales, alpha)), (following, columns) = carry, inputs
+
+        def weigh(lowered: tuple[int, ...], column: Array) -> Array:
+            table = terms(lowered, log_scales[..., 0], alpha, y, shift)
+            return jnp.einsum("k...,k...c->...c", table, column, precision="highest")
+
+        if "change" in columns:
+            tangent += weigh((), columns["change"])[..., 0]
+        if "by logs" in columns:
+            tangent += jnp.sum(weigh((), columns["by logs"]) * logs, axis=-1)
+        for part in range(parts) if moves(d_y) else ():
+            slope = weigh((part,), columns["value"] * (alpha[..., part, None] - 1))
+            tangent += slope[..., 0] * d_y[..., part]
+        return (value + weigh((), columns["value"])[..., 0], tangent, following), None
 
     log_scales = jnp.zeros(count, y.dtype) if log_scales is None else log_scales
-    blocks = (
-        in_blocks(coefficients, -1, 0.0),
-        in_blocks(log_scales, -1, -np.inf),
-        in_blocks(concentration, -2, 1.0),
-    )
-    return lax.scan(add_block, jnp.zeros_like(shift), blocks)[0]
+    blocks = in_blocks(log_scales[..., None], -np.inf), in_blocks(alpha, 1.0)
+    # Each block is fetched a step ahead: XLA does not vectorise exp fused with a slice.
+    first = jnp.zeros_like(shift), jnp.zeros_like(shift), tuple(array[0] for array in blocks)
+    following = tuple(jnp.roll(array, -1, axis=0) for array in blocks)
+    return lax.scan(add_block, first, (following, jax.tree.map(in_blocks, columns)))[0][:2]

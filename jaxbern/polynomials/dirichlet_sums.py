@@ -8,6 +8,7 @@ Nothing here is differentiable: `dirichlet_evaluation` adds the derivatives.
 """
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,8 @@ _LOG_ZERO = -1e250
 """A finite stand-in for log 0 makes 0^0 equal 1."""
 
 _LOG_INFINITE = 1e200
-_MOST_HORNER_TERMS = 1024
+_BLOCK = 12
+_MOST_HORNER_TERMS = 2048
 _LARGEST_HORNER_ORDER = 500
 _LEAST_HORNER_SUM = 1e-100
 """A term that underflows is below 2^500 times 1e-308, so it is lost in the rounding of this."""
@@ -36,7 +38,7 @@ def log_sum(polynomial: Polynomial, concentration: Array, y: Array, order: int |
     coefficients, log_scales = polynomial
     count, parts = concentration.shape[-2:]
     shape = jnp.broadcast_shapes(coefficients.shape[:-1], concentration.shape[:-2], y.shape[:-1])
-    block = block_size(count, shape)
+    block = -(-count // -(-count // _BLOCK))
     used = (coefficients != 0) & (True if log_scales is None else log_scales != -jnp.inf)
     used = used.reshape(-1, count).any(axis=0)
     (places,) = jnp.nonzero(used, size=-(-count // block) * block, fill_value=count)
@@ -48,23 +50,19 @@ def log_sum(polynomial: Polynomial, concentration: Array, y: Array, order: int |
         sizes += log_height(alpha) if order is None else log_heights(order, parts)
         if log_scales is not None:
             sizes += log_scales.astype(jnp.float64)
-        running_sum = functools.partial(_running_sum, sizes, alpha, y, places, block, shape)
+        running_sum = functools.partial(_running_sum, sizes, alpha, places, needed, block, shape)
         if order is None or order > _LARGEST_HORNER_ORDER or count > _MOST_HORNER_TERMS:
-            return running_sum(needed)
+            return running_sum(y)
         total = _horner(jnp.exp(sizes), _closed(y), order)
-        doubtful = total < _LEAST_HORNER_SUM
-        exact = lax.cond(
-            doubtful.any(),
-            lambda: running_sum(jnp.where(doubtful.any(), needed, 0)),
-            lambda: total,
-        )
-        return jnp.where(doubtful, exact, jnp.log(total))
 
+        # A loop that runs at most once, because vmap would run both sides of a branch. Its body
+        # reads the flag, or XLA would hoist it.
+        def redo(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            exact = running_sum(y * state[0])
+            return ~state[0], jnp.where(total < _LEAST_HORNER_SUM, exact, state[1])
 
-def block_size(count: int, shape: tuple[int, ...]) -> int:
-    """How many components to take together, at `shape` points."""
-    most = int(np.clip(2**15 // max(np.prod(shape), 1), 8, 64))
-    return -(-count // -(-count // most))
+        first = jnp.any(total < _LEAST_HORNER_SUM), jnp.log(total)
+        return lax.while_loop(lambda state: state[0], redo, first)[1]
 
 
 def log_height(alpha: Array) -> Array:
@@ -87,28 +85,26 @@ def _closed(y: Array) -> list[Array]:
 def _running_sum(
     sizes: Array,
     alpha: Array,
-    y: Array,
     places: Array,
+    needed: Array,
     block: int,
     shape: tuple[int, ...],
-    needed: Array,
+    y: Array,
 ) -> Array:
     logs = log_parts(y)
 
-    def add_block(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def add_block(state: Any) -> Any:
         start, top, total = state
         chosen = places.at[start + np.arange(block, dtype=np.int32)].get(mode="clip")
-
-        def take(array: Array, missing: float) -> Array:
-            array = jnp.expand_dims(array, range(len(shape) + 1 - array.ndim))
-            taken = jnp.take(array, chosen, axis=-1, mode="fill", fill_value=missing)
-            return jnp.moveaxis(taken, -1, 0)
-
-        terms = take(sizes, -np.inf)
-        for part, log in enumerate(logs):
-            terms = terms + (take(alpha[..., part], 1.0) - 1) * log
-        new_top = jnp.maximum(top, terms.max(axis=0))
-        total = total * jnp.exp(top - new_top) + jnp.exp(terms - new_top).sum(axis=0)
+        constants = jnp.take(sizes, chosen, axis=-1, mode="fill", fill_value=-np.inf)
+        powers = jnp.take(alpha, chosen, axis=-2, mode="clip") - 1
+        # Written out term by term, a block is one vectorised kernel. A reduction is not.
+        terms = [
+            constants[..., k] + sum(powers[..., k, part] * log for part, log in enumerate(logs))
+            for k in range(block)
+        ]
+        new_top = functools.reduce(jnp.maximum, terms, top)
+        total = total * jnp.exp(top - new_top) + sum(jnp.exp(term - new_top) for term in terms)
         return start + block, new_top, total
 
     first = jnp.int32(0), jnp.full(shape, _LOG_ZERO), jnp.zeros(shape)

@@ -3,6 +3,7 @@
 On a CPU `jax.random.gamma` draws one value at a time, which is some ten times slower than this.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -27,17 +28,22 @@ def raised(concentration: Array) -> Array:
 
 
 def to_shares(gammas: Array, concentration: Array, log_uniform: Array) -> Array:
-    """Dirichlet variates from gammas of `raised` shapes. No part is rounded to zero."""
+    """Dirichlet variates from gammas of `raised` shapes. No part is rounded to zero.
+
+    The parts come on the first axis, where sums over them vectorise, and leave on the last.
+    """
     logs = jnp.where(concentration < 1, log_uniform / concentration, 0.0)
-    gammas = gammas * jnp.exp(logs - lax.stop_gradient(logs.max(axis=-1, keepdims=True)))
-    return jnp.maximum(gammas / gammas.sum(axis=-1, keepdims=True), jnp.finfo(gammas.dtype).tiny)
+    gammas = gammas * jnp.exp(logs - lax.stop_gradient(functools.reduce(jnp.maximum, logs)))
+    shares = jnp.maximum(gammas / sum(gammas), jnp.finfo(gammas.dtype).tiny)
+    return jnp.moveaxis(shares, 0, -1)
 
 
 def draw_dirichlet(key: Array, concentration: Array) -> Array:
     """One draw for each vector on the last axis, differentiable in it."""
     first, second = jax.random.split(key)
-    log_uniform = -jax.random.exponential(second, concentration.shape, concentration.dtype)
-    return to_shares(_draw_gamma(first, raised(concentration)), concentration, log_uniform)
+    alpha = jnp.moveaxis(concentration, -1, 0)
+    log_uniform = -jax.random.exponential(second, alpha.shape, alpha.dtype)
+    return to_shares(_draw_gamma(first, raised(alpha)), alpha, log_uniform)
 
 
 @jax.custom_jvp

@@ -34,7 +34,7 @@ def onto_lattice(weights: Array, powers: Numbers, least_order: int, order: int) 
         higher /= jnp.maximum(higher_order + parts - 2, 1).astype(weights.dtype)
         return higher.at[..., places].add(jnp.where(own_orders == higher_order, weights, 0)), None
 
-    return lax.scan(step_up, empty, np.arange(least_order, order + 1, dtype=np.int32))[0]
+    return lax.scan(step_up, empty, jnp.arange(least_order, order + 1, dtype=jnp.int32))[0]
 
 
 def lower_on_lattice(values: Array, order: Array, top: int, parts: int) -> Array:

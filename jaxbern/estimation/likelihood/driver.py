@@ -16,6 +16,7 @@ from jaxbern.distributions.mixture import Mixture
 from jaxbern.estimation.domains import IntervalData, SimplexData
 from jaxbern.estimation.likelihood import newton, sums
 from jaxbern.estimation.likelihood.searches import Climb, Listed
+from jaxbern.estimation.likelihood.subproblem import MOST_AT_ONCE
 from jaxbern.estimation.result import Fit, Plan, assemble_fit
 from jaxbern.inputs.shares import Shares, merge_ties, to_shares
 from jaxbern.inputs.weights import pad_sample
@@ -31,7 +32,7 @@ from jaxbern.solvers.simplex_qp import Rows
 MAX_LISTED = 100_000
 """The largest lattice that a fit searches whole."""
 
-MAX_ATOMS = 3584
+MAX_ATOMS = 14_336
 _LARGEST_TABLE = 2**22
 _MOST_SEEDS = 2048
 _SPARE = 8
@@ -54,18 +55,17 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
     bounds, entries, valid = data.rows(plan.top, listed)
     with jax.enable_x64():
         shares, restore = _sort_parts(to_shares(data.sample))
-        rows = len(shares.values)
+        distinct = len(shares.values)
         if not is_traced(shares):
             shares = merge_ties(shares)
-            rows = 2 ** max(6, (len(shares.values) - 1).bit_length())
+            distinct = 3 * 2 ** max(5, (len(shares.values) // 3).bit_length())
             shares = pad_sample(shares)
         problem = _Problem(shares.values, shares.mass, restore, bounds, entries)
         state = None
+        rows, seeds = (len(shares.values), 0) if listed else (distinct, min(distinct, _MOST_SEEDS))
         sizes = _capacities(plan.top, data.parts, rows + len(bounds.lower))
         for size in sizes:
-            state, mean_log = _solve(
-                problem, state, plan, size, size == sizes[-1], min(rows, _MOST_SEEDS)
-            )
+            state, mean_log = _solve(problem, state, plan, size, size == sizes[-1], seeds)
             if not is_traced(state) and Status.TOO_MANY_ATOMS not in np.asarray(state.status):
                 break
         template = data.template(listed)
@@ -97,7 +97,7 @@ def _capacities(order: int, parts: int, most_atoms: int) -> list[int]:
     if count <= 1.5 * sizes[0]:
         return [count]
     while 6 * sizes[-1] < enough:
-        sizes.append(3 * sizes[-1])
+        sizes.append(4 * sizes[-1])
     return sorted({*sizes, enough})
 
 
@@ -123,7 +123,7 @@ def _solve(
         split = functools.partial(sums.split_rows, used_rows=used, whole=kept)
         data = jax.vmap(split, out_axes=axes)(problem.points, problem.mass, order - 1.0)
         search = jax.vmap(lambda p, m: _search(p, m, top, seeds))(problem, order)
-        if kept:
+        if kept and isinstance(search, Listed):
             search = Listed(jax.vmap(sums.tabulate, (axes, 0))(data, search.lattice))
         if state is None:
             state = jax.vmap(newton.begin, (0, axes, None))(search, data, capacity)
@@ -136,7 +136,9 @@ def _solve(
         return state._replace(atoms=state.atoms._replace(table=None)), mean
 
     candidates = count if listed else (capacity + seeds) * parts
-    elements = max(capacity**2, rows * (count if kept else parts), candidates * parts)
+    elements = max(
+        min(capacity, MOST_AT_ONCE) ** 2, rows * (count if kept else parts), candidates * parts
+    )
     solve = lanewise(functools.partial(in_chunks, on_chunk, elements=elements))
     return lax.map(lambda each: solve(problem, *each), (np.array(plan.orders, np.int32), states))
 

@@ -22,9 +22,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.estimation.likelihood import sums
+from jaxbern.estimation.likelihood.subproblem import solve_step
 from jaxbern.estimation.likelihood.sums import Atoms, Data
 from jaxbern.numerics.status import Status
-from jaxbern.solvers.simplex_qp import Rows, Solution, solve_simplex_qp
+from jaxbern.solvers.simplex_qp import Rows, Solution
 
 TOLERANCE = 1e-7
 """The largest score of an accepted fit."""
@@ -37,6 +38,8 @@ _FALL = 0.25
 _FIRST_PACE = 0.97
 """Squared at each step that holds a row back, it takes over from `_FALL` after six."""
 
+_LAGGING = 1.25
+_GREATEST_RISE = 16
 _LEAST_DENSITY = 1e-80
 
 
@@ -135,37 +138,38 @@ def maximise(search: Search, data: Data, bounds: Rows, state: State, most_atoms:
         return (state.status == Status.NOT_CONVERGED) & (state.steps < _MAX_STEPS)
 
     def step(state: State) -> State:
-        gram = jax.vmap(sums.gram, (sums.LANES, 0, 0))(data, state.v, state.atoms)
-        solution = solve_simplex_qp(
-            jnp.where(is_open(state)[:, None, None], gram, jnp.nan),
-            bounds._replace(matrix=state.atoms.entries.mT),
-            allowed=state.atoms.log_height > -jnp.inf,
-            start=state.weights,
+        step = solve_step(
+            data, state.v, state.atoms, state.weights, bounds, is_open(state), state.steps
         )
 
-        def on_lane(search: Search, data: Data, state: State, solution: Solution) -> State:
-            new = _advance(search, data, state, solution, most_atoms)
+        def on_lane(search: Search, data: Data, state: State, step: Any) -> State:
+            new = _advance(search, data, state, step[0], step[1], most_atoms)
             return jax.tree.map(lambda new, old: jnp.where(is_open(state), new, old), new, state)
 
-        return jax.vmap(on_lane, (0, sums.LANES, 0, 0))(search, data, state, solution)
+        return jax.vmap(on_lane, (0, sums.LANES, 0, 0))(search, data, state, step)
 
     return lax.while_loop(lambda state: is_open(state).any(), step, state)
 
 
 def _advance(
-    search: Search, data: Data, state: State, solution: Solution, most_atoms: int
+    search: Search, data: Data, state: State, solution: Solution, f: Array, most_atoms: int
 ) -> State:
     atoms, weights = state.atoms, solution.weights
     infeasible = solution.status == Status.INFEASIBLE
-    f = jnp.where(infeasible | (data.mass == 0), state.v, sums.mixed(data, atoms, weights))
+    f = jnp.where(infeasible | (data.mass == 0), state.v, f)
     least = state.v * jnp.minimum(_FALL, state.pace)
     held = f < least
-    v = jnp.maximum(f, least)
+    # A step at most doubles the density of an outlying row, whose optimum is then v / (2 - f / v).
+    ratio = f / state.v
+    lagging = (ratio > _LAGGING) & (ratio < 2)
+    v = jnp.where(
+        lagging, state.v / jnp.maximum(2 - ratio, 1 / _GREATEST_RISE), jnp.maximum(f, least)
+    )
 
     scorer = Scorer(1.0 - infeasible, solution.multipliers / 2, weights @ atoms.entries)
     offer = search.offer(data, v, atoms, weights, scorer)
     best = offer.scores.max()
-    solved = (solution.status == Status.OK) & ~held.any() & (best <= TOLERANCE)
+    solved = (solution.status == Status.OK) & (v == f).all() & (best <= TOLERANCE)
     verdicts = {
         Status.ZERO_LIKELIHOOD: v.min() < _LEAST_DENSITY,
         Status.OK: solved,

@@ -17,6 +17,8 @@ from jaxbern.polynomials.dirichlet_sums import log_height
 _LEAST_PART = 1e-100
 """Stands in for a zero, which keeps logarithms and the ratios of parts finite."""
 
+_LEAST_MASS = 1e-40
+
 
 class Atoms(NamedTuple):
     """Components, on the first axis."""
@@ -58,6 +60,7 @@ def split_rows(points: Array, mass: Array, degree: Array, used_rows: Array, whol
     spread = jnp.log(jnp.prod(jnp.sqrt(1 + 2 * jnp.pi * degree * points), axis=-1))
     log_peak = log_height(jnp.ones(parts).at[0].add(degree)) + jnp.log1p(2 * jnp.pi * degree) / 2
     mass = jnp.pad(mass / mass.sum(), padding).reshape(blocks, size)
+    mass = jnp.where(mass < _LEAST_MASS, 0.0, mass)
     return Data(logs.mT, log_peak - spread, mass, -(-used_rows // size))
 
 
@@ -81,12 +84,13 @@ def weighted_sums(
     return _add_blocks(on_block, data)[: len(atoms.powers)]
 
 
-def gram(data: Data, v: Array, atoms: Atoms) -> Array:
-    """sum_i mass_i (B_ji / v_i - 2) (B_ki / v_i - 2)."""
+def gram(data: Data, v: Array, atoms: Atoms, extra: Array | None) -> Array:
+    """sum_i mass_i (B_ji / v_i - 2) (B_ki / v_i - 2), with `extra` as a last row of B."""
 
     def on_block(block: Array) -> Array:
-        root = jnp.sqrt(data.mass[block])
-        design = _table(data, atoms, block) * (root / v[block]) - 2 * root
+        root, table = jnp.sqrt(data.mass[block]), _table(data, atoms, block)
+        table = table if extra is None else jnp.vstack([table, extra[block]])
+        design = table * (root / v[block]) - 2 * root
         return design @ design.T
 
     return _add_blocks(on_block, data)

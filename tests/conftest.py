@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 
@@ -46,3 +48,17 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(scope="session")
+def skye():
+    return pd.read_csv(Path(__file__).parents[1] / "experiments" / "data" / "skye_afm.csv")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A reader of the data that the project may not carry. Set JAXBERN_DATA to their folder."""
+    folder = Path(os.environ.get("JAXBERN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the real data are absent")
+    return lambda name: pd.read_csv(folder / f"{name}.csv")

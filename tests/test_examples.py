@@ -27,3 +27,17 @@ def test_the_demo_prints_its_results_and_saves_a_figure(tmp_path, monkeypatch, c
     assert re.search(r"no constraint +59\.42 ", printed)
     assert re.search(r"known mean and variance +\S+ +3\.5000 +1\.2500", printed)
     assert figure.read_bytes().startswith(b"\x89PNG")
+
+
+def test_only_definition_2_has_area_1_and_both_converge(tmp_path, monkeypatch, capsys):
+    figure = tmp_path / "operators.png"
+    monkeypatch.setattr(sys, "argv", ["", "--figure", str(figure), "--orders", "3", "9"])
+    runpy.run_path(str(ROOT / "experiments" / "operators.py"), run_name="__main__")
+    low, high = (
+        list(map(float, row.split()[2:])) for row in capsys.readouterr().out.split("\n")[2:4]
+    )
+    assert low[0] < high[0] < 0.95
+    assert low[1] == high[1] == 1
+    assert high[2] < low[2]
+    assert high[3] < low[3]
+    assert figure.read_bytes().startswith(b"\x89PNG")

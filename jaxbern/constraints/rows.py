@@ -1,7 +1,6 @@
 """Targets as linear rows on the weights, on the unit scale, in float64."""
 
 import functools
-import math
 from typing import NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.reading import Target
-from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.lanes import each_lane
 from jaxbern.polynomials.bases import basis, cdf_basis, component_moments
 from jaxbern.polynomials.quadrature import unit_rule
 from jaxbern.solvers.simplex_qp import Rows
@@ -61,13 +60,8 @@ def constraint_rows(targets: list[Target], frame: Frame, order: int) -> tuple[Ro
 @functools.partial(jax.jit, static_argnums=2)
 def rows_in_lanes(targets: list[Target], frame: Frame, order: int) -> tuple[Rows, Array]:
     """`constraint_rows`, in float64 under any transformation."""
-
-    def on_lanes(targets: list[Target], frame: Frame) -> tuple[Rows, Array]:
-        one_lane = functools.partial(constraint_rows, order=order)
-        elements = sum(math.prod(leaf.shape[1:]) for leaf in jax.tree.leaves(targets)) + order
-        return in_chunks(jax.vmap(one_lane), targets, frame, elements=elements)
-
-    return lanewise(on_lanes)(targets, frame)
+    elements = sum(leaf.size for leaf in jax.tree.leaves(targets)) + order
+    return each_lane(functools.partial(constraint_rows, order=order), elements)(targets, frame)
 
 
 def _limits(target: Target) -> tuple[Array, Array]:

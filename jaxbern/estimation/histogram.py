@@ -17,7 +17,7 @@ from jaxbern.estimation.result import Fit, Plan, assemble_fit, make_fit
 from jaxbern.inputs.shares import Shares, to_shares
 from jaxbern.inputs.weights import pad_sample
 from jaxbern.numerics.arrays import as_order, is_traced
-from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.lanes import each_lane
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattice_elevation import onto_lattice
 from jaxbern.polynomials.lattices import require_listable
@@ -42,8 +42,7 @@ def _count(shares: Shares, values: Array, template: Mixture, status: Array, plan
 
         return lax.map(at_order, np.array(plan.orders))
 
-    on_lanes = functools.partial(in_chunks, jax.vmap(one_lane), elements=shares.values.size)
-    weights = lanewise(on_lanes)(shares)
+    weights = each_lane(one_lane, shares.values.size)(shares)
     fit = assemble_fit(template, {"_values": weights}, jnp.zeros(len(weights)), status, plan)
 
     def log_likelihood(density: Mixture) -> Array:

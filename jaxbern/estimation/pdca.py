@@ -13,7 +13,7 @@ from jaxbern.inputs.ecdf import empirical_cdf
 from jaxbern.inputs.sample import Sample, read_sample
 from jaxbern.inputs.weights import pad_sample
 from jaxbern.numerics.arrays import is_traced
-from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.status import Status
 
 MAX_ELEMENTS = 10**8
@@ -53,19 +53,15 @@ def pdca(fits: Fit, x: Any, counts: Any = None, sample_weight: Any = None) -> Ar
 
 @functools.partial(jax.jit, static_argnums=3)
 def _scores(sample: Sample, orders: Array, objectives: Array, top: int) -> Array:
-    @lanewise
-    def on_lanes(sample: Sample, orders: Array, objectives: Array) -> Array:
-        def one_lane(sample: Sample, orders: Array, objectives: Array) -> Array:
-            size = sample.size
-            scores = size * jnp.log(objectives.astype(float) / size)
-            penalties = _penalties(sample, top)[orders - 1]
-            scores = jnp.where(penalties < jnp.inf, scores + penalties, jnp.inf)
-            return jnp.where((sample.status == Status.OK) & ~jnp.isnan(objectives), scores, jnp.nan)
+    def one_lane(sample: Sample, orders: Array, objectives: Array) -> Array:
+        size = sample.size
+        scores = size * jnp.log(objectives.astype(float) / size)
+        penalties = _penalties(sample, top)[orders - 1]
+        scores = jnp.where(penalties < jnp.inf, scores + penalties, jnp.inf)
+        return jnp.where((sample.status == Status.OK) & ~jnp.isnan(objectives), scores, jnp.nan)
 
-        elements = sample.values.shape[1] * top
-        return in_chunks(jax.vmap(one_lane), sample, orders, objectives, elements=elements)
-
-    return on_lanes(sample, orders, objectives).astype(objectives.dtype)
+    scores = each_lane(one_lane, len(sample.values) * top)(sample, orders, objectives)
+    return scores.astype(objectives.dtype)
 
 
 def _penalties(sample: Sample, top: int) -> Array:

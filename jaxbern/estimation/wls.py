@@ -20,7 +20,7 @@ from jaxbern.inputs.ecdf import Ecdf, empirical_cdf
 from jaxbern.inputs.sample import Sample
 from jaxbern.inputs.weights import pad_sample
 from jaxbern.numerics.arrays import Numbers, is_traced
-from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.lanes import each_lane
 from jaxbern.polynomials.binomials import halved_binomials
 from jaxbern.polynomials.power_sums import MAX_DEGREE, lowering_matrix, power_sums, table_rows
 
@@ -63,9 +63,8 @@ def summarise(sample: Sample, order: int) -> Sums:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _summarise_lanes(sample: Sample, order: int) -> Sums:
-    on_chunk = jax.vmap(functools.partial(_summarise, jnp, order))
     elements = len(sample.values) * table_rows(2 * order)
-    return lanewise(lambda lanes: in_chunks(on_chunk, lanes, elements=elements))(sample)
+    return each_lane(functools.partial(_summarise, jnp, order), elements)(sample)
 
 
 def _summarise(xp: Any, order: int, sample: Sample) -> Sums:

@@ -61,6 +61,11 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
     return on_one_lane
 
 
+def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]:
+    """A function of one lane, kept in float64 and mapped in chunks under any `vmap`."""
+    return lanewise(functools.partial(in_chunks, jax.vmap(function), elements=elements))
+
+
 def lanes_per_chunk(elements: int) -> int:
     """How many lanes to work on together, if each one's largest array has `elements`."""
     if jax.default_backend() == "cpu":

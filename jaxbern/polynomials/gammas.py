@@ -34,7 +34,7 @@ def to_shares(gammas: Array, concentration: Array, log_uniform: Array) -> Array:
     """
     logs = jnp.where(concentration < 1, log_uniform / concentration, 0.0)
     gammas = gammas * jnp.exp(logs - lax.stop_gradient(functools.reduce(jnp.maximum, logs)))
-    shares = jnp.maximum(gammas / sum(gammas), jnp.finfo(gammas.dtype).tiny)
+    shares = jnp.maximum(gammas / sum(gammas), 2 * jnp.finfo(gammas.dtype).tiny)
     return jnp.moveaxis(shares, 0, -1)
 
 

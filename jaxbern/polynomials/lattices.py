@@ -28,7 +28,7 @@ def lattice(order: int, parts: int) -> Array:
 
     The shape is `(components, parts)`, and the rows are in the order of the weights.
     """
-    return jnp.asarray(exponents(as_order(order, MAX_SIMPLEX_ORDER), as_parts(parts)) + 1)
+    return jnp.asarray(exponents(as_order(order, MAX_SIMPLEX_ORDER), as_parts(parts)) + 1, int)
 
 
 def as_parts(value: Any) -> int:

@@ -6,7 +6,7 @@ import os
 import jax
 import numpyro
 
-from scripts.benchmarks import densities, fits, resources, solver
+from scripts.benchmarks import compositions, densities, fits, resources, solver
 
 BENCHMARKS = {
     "fits": fits.many,
@@ -19,6 +19,11 @@ BENCHMARKS = {
     "sizes": fits.other_sizes,
     "calls": densities.other_calls,
     "solver": solver.many_weights,
+    "simplex": compositions.log_prob,
+    "simplex_calls": compositions.other_calls,
+    "simplex_memory": resources.simplex_memory,
+    "likelihood": compositions.likelihood,
+    "likelihoods": compositions.many_likelihoods,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

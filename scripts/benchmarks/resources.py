@@ -8,6 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 import jax
 import numpy as np
 
+import jaxbern as jb
+from scripts.benchmarks.compositions import draw
 from scripts.benchmarks.fits import fit_at, samples
 
 
@@ -26,7 +28,29 @@ def _timed_fits(sizes, order, compiled):
         start = time.perf_counter()
         assert fit(x).ok
         seconds.append(time.perf_counter() - start)
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return seconds, _peak()
+
+
+def _peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def _simplex_peak(order, parts, gradient):
+    jax.config.update("jax_enable_x64", True)
+    weights, y = draw(order, parts, 10**6)
+
+    def total(weights):
+        return jb.SimplexBernstein(weights, parts).log_prob(y).sum()
+
+    jax.block_until_ready(jax.grad(total)(weights) if gradient else total(weights))
+    return _peak()
+
+
+def simplex_memory():
+    print("\nlog_prob of 1,000,000 points: the whole process's peak memory")
+    for parts, order in [(3, 30), (5, 10), (3, 100)]:
+        value, gradient = (_in_fresh_process(_simplex_peak, order, parts, g) for g in (False, True))
+        print(f"  {parts} parts, order {order}: {value:.2f} GB; with a gradient {gradient:.2f} GB")
 
 
 def memory():

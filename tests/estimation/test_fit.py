@@ -140,7 +140,7 @@ def test_a_derivative_is_refused_unless_the_inputs_are_constant(eruptions):
         (501, "wls", "between 1 and 500"),
         (None, "wls", "integer"),
         (True, "wls", "integer"),
-        (5, "likelihood", 'must be "wls"'),
+        (5, "kernel", 'must be "likelihood", "histogram" or "wls"'),
     ],
 )
 def test_bad_order_or_method(order, method, message):

@@ -21,7 +21,7 @@ from jaxbern.estimation.result import Fit, Plan, assemble_fit
 from jaxbern.inputs.shares import Shares, merge_ties, to_shares
 from jaxbern.inputs.weights import pad_sample
 from jaxbern.numerics.arrays import Numbers, is_traced, namespace
-from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.lanes import each_lane, in_chunks, lanewise
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.dirichlet_sums import log_height
@@ -54,9 +54,12 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
     listed = count_components(plan.top, data.parts) <= MAX_LISTED and plan.top <= MAX_ORDER
     bounds, entries, valid = data.rows(plan.top, listed)
     with jax.enable_x64():
-        shares, restore = _sort_parts(to_shares(data.sample))
-        distinct = len(shares.values)
-        if not is_traced(shares):
+        shares = to_shares(data.sample)
+        if is_traced(shares):
+            shares, restore = each_lane(_sort_parts, shares.values.size)(shares)
+            distinct = len(shares.values)
+        else:
+            shares, restore = _sort_parts(shares)
             shares = merge_ties(shares)
             distinct = 3 * 2 ** max(5, (len(shares.values) // 3).bit_length())
             shares = pad_sample(shares)
@@ -80,11 +83,8 @@ def _sort_parts(shares: Shares) -> tuple[Shares, Numbers]:
     """
     xp = namespace(shares)
     key = xp.sum(xp.sqrt(shares.values + 0.1) * shares.mass[:, None], axis=0)
-    index = np.arange(len(key), dtype=np.int32)
-    before = (key < key[:, None]) | ((key == key[:, None]) & (index < index[:, None]))
-    restore = before.sum(axis=1, dtype=np.int32)
-    source = xp.sum((restore == index[:, None]) * index, axis=1, dtype=np.int32)
-    return shares._replace(values=shares.values[:, source]), restore
+    source = xp.argsort(key, stable=True)
+    return shares._replace(values=shares.values[:, source]), xp.argsort(source)
 
 
 def _capacities(order: int, parts: int, most_atoms: int) -> list[int]:
@@ -117,12 +117,12 @@ def _solve(
     whole, kept = listed and capacity == count, listed and rows * count <= _LARGEST_TABLE
     most_atoms = capacity if whole else capacity - capacity // (_SPARE if final else 3)
 
-    def on_chunk(problem: _Problem, order: Array, state: Any) -> tuple[newton.State, Array]:
+    def at_order(problem: _Problem, order: Array, state: Any) -> tuple[newton.State, Array]:
         used = jnp.max(jnp.where(problem.mass > 0, jnp.arange(1, rows + 1), 1))
         axes = sums.LANES
-        split = functools.partial(sums.split_rows, used_rows=used, whole=kept)
-        data = jax.vmap(split, out_axes=axes)(problem.points, problem.mass, order - 1.0)
-        search = jax.vmap(lambda p, m: _search(p, m, top, seeds))(problem, order)
+        split = functools.partial(sums.split_rows, degree=order - 1.0, used_rows=used, whole=kept)
+        data = jax.vmap(split, out_axes=axes)(problem.points, problem.mass)
+        search = jax.vmap(lambda problem: _search(problem, order, top, seeds))(problem)
         if kept and isinstance(search, Listed):
             search = Listed(jax.vmap(sums.tabulate, (axes, 0))(data, search.lattice))
         if state is None:
@@ -135,12 +135,18 @@ def _solve(
         mean = jnp.sum(data.mass * (jnp.log(state.v) + data.log_peak), axis=(1, 2))
         return state._replace(atoms=state.atoms._replace(table=None)), mean
 
+    def on_chunk(problem: _Problem, states: Any) -> tuple[newton.State, Array]:
+        def swap(tree: Any) -> Any:
+            return jax.tree.map(lambda array: array.swapaxes(0, 1), tree)
+
+        orders = np.array(plan.orders, np.int32)
+        return swap(lax.map(lambda each: at_order(problem, *each), (orders, swap(states))))
+
     candidates = count if listed else (capacity + seeds) * parts
     elements = max(
         min(capacity, MOST_AT_ONCE) ** 2, rows * (count if kept else parts), candidates * parts
     )
-    solve = lanewise(functools.partial(in_chunks, on_chunk, elements=elements))
-    return lax.map(lambda each: solve(problem, *each), (np.array(plan.orders, np.int32), states))
+    return lanewise(functools.partial(in_chunks, on_chunk, elements=elements))(problem, states)
 
 
 def _search(problem: _Problem, order: Array, top: int, seeds: int) -> Listed | Climb:
@@ -166,12 +172,17 @@ def _finish(
     plan: Plan,
 ) -> Fit:
     status = first_failure(judge_targets(status, valid), state.status)
-    powers = jnp.maximum(state.atoms.powers, 0)[..., restore]
-    if isinstance(template, DirichletMixture):
-        components = {"_values": state.weights, "concentration": powers + 1}
-    else:
+
+    def one_lane(weights: Array, powers: Array, restore: Array) -> dict[str, Array]:
+        powers = jnp.maximum(powers, 0)[..., restore]
+        if isinstance(template, DirichletMixture):
+            return {"_values": weights, "concentration": powers + 1}
         spread = functools.partial(onto_lattice, least_order=min(plan.orders), order=plan.top)
-        components = {"_values": jax.vmap(spread)(state.weights, powers)}
+        return {"_values": jax.vmap(spread)(weights, powers)}
+
+    components = each_lane(one_lane, state.atoms.powers.size)(
+        state.weights, state.atoms.powers, restore
+    )
     objective = shares.mass.sum() * (mean_log - shares.log_width)
     return assemble_fit(template, components, objective, status, plan)
 

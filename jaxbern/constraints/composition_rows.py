@@ -104,7 +104,8 @@ def _read_mean(constraint: Mean, sample: Compositions, labels: Labels) -> _Targe
     parts = sample.values.shape[1]
 
     def read(value: Any) -> Numbers:
-        vector = read_labelled(value, "The target of Mean", labels)[0]
+        free = None if value is constraint.value else 0.0 if value is constraint.at_least else 1.0
+        vector = read_labelled(value, "The target of Mean", labels, free)[0]
         if vector.shape != (parts,):
             raise ValueError(
                 f"{constraint} needs all {parts} parts, not shape {vector.shape}. For the mean of "

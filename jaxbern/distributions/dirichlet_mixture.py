@@ -77,12 +77,10 @@ class DirichletMixture(SimplexMixture):
         alpha = jnp.broadcast_to(alpha.astype(values.dtype), (*values.shape, alpha.shape[-1]))
         return cls._from_fields(_values=values, _in_logs=in_logs, concentration=alpha, **fields)
 
-    def _first_part(self, high: Array, shares_only: bool) -> BetaMixture:
+    def _first_part(self, high: Array) -> BetaMixture:
         return BetaMixture._from_fields(
             _values=self._values,
             _in_logs=self._in_logs,
             concentration=self.concentration,
-            low=jnp.zeros_like(high),
-            high=high,
-            _shares_only=shares_only,
+            **self._interval_fields(high),
         )

@@ -20,12 +20,11 @@ from jaxbern.polynomials.points import Point
 class IntervalMixture(Mixture):
     """Subclasses supply the methods whose names start with `_unit`."""
 
-    _leaves = (*Mixture._leaves, "low", "high")
-    _settings = (*Mixture._settings, "_shares_only")
+    _leaves = (*Mixture._leaves, "low", "high", "_ceiling")
     low: Array
     high: Array
-    _shares_only = False
-    """Set for a part of data that came in other units, whose user may well pass those."""
+    _ceiling: Array | None = None
+    """For a part of a composition: a value above this is a percentage, passed by mistake."""
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -106,12 +105,15 @@ class IntervalMixture(Mixture):
     def _read(self, value: ArrayLike) -> Numbers:
         points = as_numbers(value, "value")
         dtype = self.low.dtype if is_plain_number(value) else float_dtype(points)
-        if self._shares_only and not is_traced(points) and np.any(_beyond_one(points)):
+        if not is_traced(points, self._ceiling) and np.any(self._mistaken(points)):
             raise ValueError(
                 f"A part's distribution takes shares between 0 and 1, not {np.nanmax(points):g}. "
                 "Divide by the data's total, such as 100."
             )
         return points if points.dtype == dtype else points.astype(dtype)
+
+    def _mistaken(self, value: Numbers) -> Numbers:
+        return self._ceiling is not None and (value > self._ceiling) & (value < np.inf)
 
     def _log_width(self, dtype: np.dtype) -> Array:
         return jnp.log(self.high.astype(dtype) - self.low.astype(dtype))
@@ -121,8 +123,7 @@ class IntervalMixture(Mixture):
         dtype = float_dtype(value, self.low)
         eps = rounding(dtype, value, self.low)
         value, low, high = (array.astype(dtype) for array in (value, self.low, self.high))
-        if self._shares_only:
-            value = jnp.where(_beyond_one(value), jnp.nan, value)
+        value = jnp.where(self._mistaken(value), jnp.nan, value)
         floor, ceiling = to_rounding(low, high, eps)
         below, above = self._sound & (value < floor), self._sound & (value > ceiling)
         # A stand-in keeps an infinity out of the gradient.
@@ -160,7 +161,3 @@ class IntervalMixture(Mixture):
     @functools.partial(jax.jit, static_argnames="shape")
     def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         return self._place(self._unit_sample(key, shape))
-
-
-def _beyond_one(value: Numbers) -> Numbers:
-    return (value > 1 + 1e-6) & (value < np.inf)

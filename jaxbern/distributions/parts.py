@@ -49,6 +49,12 @@ def _find(part: Any, parts: int, labels: Labels) -> int:
     if isinstance(part, str) and part in (labels or ()):
         return (labels or ()).index(part)
     if hasattr(part, "__index__") and not isinstance(part, bool) and -parts <= part < parts:
-        return operator.index(part) % parts
+        position = operator.index(part) % parts
+        if labels and str(part) in labels and labels[position] != str(part):
+            raise ValueError(
+                f"{part} is both a label and another part's position. Name parts by their labels "
+                f"as text, such as '{part}'."
+            )
+        return position
     names = f", or one of the labels {list(labels)}" if labels else " (the parts have no labels)"
     raise ValueError(f"There is no part {part!r}. Give a position from 0 to {parts - 1}{names}.")

@@ -25,6 +25,7 @@ from jaxbern.distributions.parts import (
 )
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_size, is_traced, namespace
 from jaxbern.numerics.frames import Labels, as_labels
+from jaxbern.numerics.lanes import constant
 from jaxbern.numerics.precision import float_dtype
 from jaxbern.polynomials.closure import locate, read_points, sums_to
 from jaxbern.polynomials.cubature import at_each
@@ -99,7 +100,7 @@ class SimplexMixture(Mixture):
     def sum_of(self, parts: Iterable[Part]) -> IntervalMixture:
         """The distribution of the sum of some parts, on [0, 1]."""
         pair = self.amalgamate([parts])
-        return pair._first_part(jnp.ones_like(self.total), self._came_in_other_units())
+        return pair._first_part(jnp.ones_like(self.total))
 
     def amalgamate(self, groups: Iterable[Part | Iterable[Part]]) -> "SimplexMixture":
         """The distribution of the sums of groups of parts. Parts left out make a last group."""
@@ -114,6 +115,7 @@ class SimplexMixture(Mixture):
         Without `part`, that of all the other parts, closed to sum to 1. Arrays of shares broadcast
         with the batch shape, and give a batch of distributions.
         """
+        given = dict(given)
         known = find_groups([[key] for key in given], self.parts, self.labels)
         if self.parts - len(known) < 2:
             raise ValueError(
@@ -136,7 +138,7 @@ class SimplexMixture(Mixture):
         result, room, possible = self._condition(shares, known, rest)
         if not is_traced(possible) and not possible.all():
             raise ValueError(f"The density of {given} is 0 or infinite, so it has no conditional.")
-        return result if part is None else result._first_part(room, self._came_in_other_units())
+        return result if part is None else result._first_part(room)
 
     def probability(
         self, region: Callable[[Array], ArrayLike], key: Array | None = None, draws: int = 250_000
@@ -162,7 +164,9 @@ class SimplexMixture(Mixture):
         if not is_traced(wanted) and not np.all((wanted >= 0) & (wanted <= 1)):
             raise ValueError(f"probability must lie between 0 and 1, not {probability}.")
         heights = self.pdf(self._draws(key, draws))
-        levels = namespace(heights, wanted).quantile(heights, 1.0 - wanted.ravel(), axis=0)
+        levels = namespace(heights, wanted).quantile(
+            heights, 1.0 - wanted.ravel(), axis=0, method="lower"
+        )
         return jnp.asarray(levels, heights.dtype).reshape((*wanted.shape, *self.batch_shape))
 
     def _grouped(self, groups: Groups) -> Numbers:
@@ -173,7 +177,7 @@ class SimplexMixture(Mixture):
         """The mixture of the components `alpha`, which came from `_grouped`."""
         raise NotImplementedError
 
-    def _first_part(self, high: Array, shares_only: bool) -> IntervalMixture:
+    def _first_part(self, high: Array) -> IntervalMixture:
         """The first of two parts, scaled to [0, high]."""
         raise NotImplementedError
 
@@ -197,8 +201,11 @@ class SimplexMixture(Mixture):
     def _describe_support(self) -> str:
         return f"parts={list(self.labels) if self.labels else self.parts}"
 
-    def _came_in_other_units(self) -> bool:
-        return not is_traced(self.total) and bool(np.any(~sums_to(np.asarray(self.total), 1)))
+    def _interval_fields(self, high: Array) -> dict[str, Array]:
+        """The fields of a part's distribution. Labels, like a total, suggest other units."""
+        guarded = ~sums_to(self.total, 1) | (self.labels is not None)
+        ceiling = jnp.where(guarded, 1 + 1e-6, jnp.inf).astype(high.dtype)
+        return {"low": jnp.zeros_like(high), "high": high, "_ceiling": ceiling}
 
     def _read(self, value: Any) -> Numbers:
         return read_points(value, "value", self.parts, self.labels, self.total)
@@ -210,7 +217,7 @@ class SimplexMixture(Mixture):
 
     def _draws(self, key: Array | None, draws: int) -> Array:
         key = jax.random.key(0) if key is None else key
-        return self.sample(key, (as_size(draws, "number of draws", 1, MAX_DRAWS),))
+        return constant(self).sample(key, (as_size(draws, "number of draws", 1, MAX_DRAWS),))
 
     @functools.partial(jax.jit, static_argnames="in_logs")
     def _density(self, value: Array, in_logs: bool) -> Array:

@@ -110,10 +110,8 @@ class SimplexBernstein(SimplexMixture):
         weights = onto_lattice(jnp.exp(values) if in_logs else values, alpha - 1, least, order)
         return self._from_fields(_values=weights, parts=parts, **fields)
 
-    def _first_part(self, high: Array, shares_only: bool) -> IntervalMixture:
-        return Bernstein._from_fields(
-            _values=self._values, low=jnp.zeros_like(high), high=high, _shares_only=shares_only
-        )
+    def _first_part(self, high: Array) -> IntervalMixture:
+        return Bernstein._from_fields(_values=self._values, **self._interval_fields(high))
 
     @functools.partial(jax.jit, static_argnames="order")
     def _elevate(self, order: int) -> "SimplexBernstein":

@@ -35,6 +35,8 @@ def pdca(fits: Fit, x: Any, counts: Any = None, sample_weight: Any = None) -> Ar
         fits: the result of `fit_path` or `fit`, with `method="wls"`.
         x, counts, sample_weight: the same as were given to it.
     """
+    if fits.density.event_shape:
+        raise ValueError('pdca judges "wls" fits of one variable, and not compositions.')
     if fits.status.ndim > 1:
         raise ValueError("pdca takes the fits of one sample. Use jax.vmap for several.")
     support = fits.density.low.ravel()[0], fits.density.high.ravel()[0]

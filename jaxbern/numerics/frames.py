@@ -5,20 +5,36 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxbern.numerics.arrays import Numbers, as_numbers, namespace
+from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced, namespace
 
 Labels: TypeAlias = tuple[str, ...] | None
 
 
-def read_labelled(value: Any, name: str, wanted: Labels = None) -> tuple[Numbers, Labels]:
+def read_labelled(
+    value: Any, name: str, wanted: Labels = None, fill: float | None = None
+) -> tuple[Numbers, Labels]:
     """`value` with its parts on the last axis, and their labels.
 
     If `value` has labels and some are `wanted`, the result has those parts, in that order.
+    `fill` stands for a wanted part that is left out.
     """
+    if type(value) in (list, tuple) and value and _keys(value[0]):
+        wanted = read_labelled(value[0], name, wanted)[1]
+        rows = [read_labelled(row, name, wanted)[0] for row in value]
+        return namespace(rows).stack(rows), wanted
+    value = value._asdict() if hasattr(value, "_asdict") else value
     keys = _keys(value)
     if not keys:
         return as_numbers(value, name), wanted
     labels = as_labels(keys, name)
+    if wanted is None and type(value) is dict and is_traced(value) and keys == sorted(keys):
+        raise ValueError(
+            f"jit and vmap sort a dict's keys, so the order of the parts of {name} is lost. "
+            "Pass a collections.OrderedDict, or an array."
+        )
+    if wanted is not None and fill is not None and set(labels) < set(wanted):
+        value = dict.fromkeys(wanted, fill) | dict(zip(labels, map(value.get, keys), strict=True))
+        return read_labelled(value, name, wanted)
     if wanted is not None and not set(wanted) <= set(labels):
         if keys == list(range(len(keys))):
             return as_numbers(value, name), wanted
@@ -43,7 +59,7 @@ def as_labels(keys: Any, name: str) -> tuple[str, ...]:
 def labelled_like(original: Any, values: Numbers, extra_label: str) -> Any:
     """`values` in the container of `original`, or None if that has no labels."""
     keys = _keys(original)
-    if not keys:
+    if not keys or isinstance(original, tuple):
         return None
     if values.shape[-1] > len(keys):
         keys.append(extra_label)
@@ -61,4 +77,6 @@ def labelled_like(original: Any, values: Numbers, extra_label: str) -> Any:
 def _keys(value: Any) -> list[Any]:
     if hasattr(value, "columns"):
         return list(value.columns)
+    if hasattr(value, "_asdict"):
+        return list(value._fields)
     return list(value.keys()) if isinstance(value, Mapping) or hasattr(value, "reindex") else []

@@ -55,7 +55,7 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def on_one_lane(*args: Any) -> Any:
         with jax.enable_x64():
-            lanes = on_lanes(*_constant(jax.tree.map(lambda a: jnp.asarray(a)[None], args)))
+            lanes = on_lanes(*constant(jax.tree.map(lambda a: jnp.asarray(a)[None], args)))
             return jax.tree.map(lambda array: array[0], lanes)
 
     return on_one_lane
@@ -100,7 +100,8 @@ def in_chunks(function: Callable[..., Any], *args: Any, elements: int) -> Any:
 
 
 @jax.custom_jvp
-def _constant(args: Any) -> Any:
+def constant(args: Any) -> Any:
+    """`args`, which it is an error to differentiate."""
     return args
 
 
@@ -108,12 +109,13 @@ def _refuse_derivative(primals: Any, tangents: Any) -> Any:
     # The derivative of a solver's steps is not that of its solution.
     if moves(tangents):
         raise NotImplementedError(
-            "A fit has no derivative. Pass its inputs through jax.lax.stop_gradient."
+            "A fit or a Monte Carlo summary has no derivative. Pass its inputs through "
+            "jax.lax.stop_gradient."
         )
     return primals[0], tangents[0]
 
 
-_constant.defjvp(_refuse_derivative, symbolic_zeros=True)
+constant.defjvp(_refuse_derivative, symbolic_zeros=True)
 
 
 def _common_length(args: Any, axis: int) -> int:

@@ -11,7 +11,7 @@ from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
 from jaxbern.numerics.frames import labelled_like, read_labelled
 from jaxbern.numerics.precision import float_dtype, rounding
 from jaxbern.numerics.status import list_rows
-from jaxbern.polynomials.lattices import as_parts
+from jaxbern.polynomials.lattices import MAX_PARTS, as_parts
 
 TOTAL_TOLERANCE = 0.03
 """How far, as a share, a row's sum may lie from the total that the rows have in common."""
@@ -28,8 +28,11 @@ def close(amounts: Any, total: Any = None) -> Any:
             `total`. Under a JAX transformation such a row becomes NaN.
     """
     given, _ = read_labelled(amounts, "amounts")
-    if not given.ndim or not given.shape[-1]:
-        raise ValueError(f"amounts need a last axis over the parts, but have shape {given.shape}.")
+    if not given.ndim or not 1 <= given.shape[-1] <= MAX_PARTS:
+        raise ValueError(
+            f"amounts need a last axis of up to {MAX_PARTS} parts, but have shape {given.shape}. "
+            "Give one part of many rows the shape (n, 1)."
+        )
     dtype = float_dtype(given)
     limit = None if total is None else as_scalar(total, "total")
     xp = namespace(given, limit)

@@ -5,6 +5,7 @@ A product rule over the sticks is near exact for a smooth function, and poor acr
 quasi-random rule is fair for both. The first is used unless the second contradicts it.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -127,10 +128,13 @@ def _values(function: Function, points: Array) -> Array:
 def at_each(function: Function, points: Array) -> Array:
     """A user's function of one composition, at each row of `points`."""
     rule = (
-        f"A function of a composition gets one vector of {points.shape[1]} shares, such as y[0] "
-        "and y[1], and must return one number. Write it with jax.numpy."
+        f"A function of a composition gets one vector of {points.shape[1]} shares, y[0] to "
+        f"y[{points.shape[1] - 1}], and must return one number. Write it with jax.numpy."
     )
     try:
+        # JAX would clamp an index past the last part, and NumPy refuses it.
+        with contextlib.suppress(AttributeError, TypeError), np.errstate(all="ignore"):
+            function(np.full(points.shape[1], 1 / points.shape[1], points.dtype))  # type: ignore[arg-type]
         values = jax.vmap(lambda y: jnp.asarray(function(y)))(points)
     except (IndexError, TypeError) as error:
         raise ValueError(f"{rule} This one raised {type(error).__name__}.") from error
@@ -141,7 +145,7 @@ def at_each(function: Function, points: Array) -> Array:
 
 def _fine_rule(a: Array, b: Array) -> _Rule:
     """Nodes v, 1 - v and weights for Beta(a, b): the trapezoid rule in asinh of logit(v)."""
-    small, large = jnp.minimum(a, b), jnp.maximum(a, b)
+    small, large = _ordered(a, b)
     deviation = jnp.sqrt(1 / a + 1 / b)
     width = jnp.minimum(3 * deviation, 2.5)
     # The log-density falls by 32 like a parabola near the mode, and like a line far from it.
@@ -159,7 +163,7 @@ def _fine_rule(a: Array, b: Array) -> _Rule:
 
 def _gauss_rule(a: Array, b: Array, size: int) -> _Rule:
     """The same from the eigenvectors of the Jacobi matrix (Golub & Welsch 1969)."""
-    small, large, total = jnp.minimum(a, b), jnp.maximum(a, b), a + b
+    (small, large), total = _ordered(a, b), a + b
     k = np.arange(1, size, dtype=a.dtype)
     # The matrix is L L' for a bidiagonal L, whose entries are products of ratios below 1.
     own = (small + k) / (total + 2 * k) * (total + k - 1) / (total + 2 * k - 1)
@@ -168,6 +172,11 @@ def _gauss_rule(a: Array, b: Array, size: int) -> _Rule:
     beside = jnp.diag(jnp.sqrt(own[:-1] * below), -1)
     nodes, vectors = jnp.linalg.eigh(jnp.diag(own + jnp.pad(below, (1, 0))) + beside + beside.T)
     return _unmirror(a <= b, nodes, 1 - nodes, vectors[0] ** 2)
+
+
+def _ordered(a: Array, b: Array) -> tuple[Array, Array]:
+    # At a tie, minimum and maximum would each share their derivative between the two.
+    return jnp.where(a <= b, a, b), jnp.where(a <= b, b, a)
 
 
 def _unmirror(direct: Array, v: Array, rest: Array, weights: Array) -> _Rule:

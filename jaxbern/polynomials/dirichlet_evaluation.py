@@ -97,7 +97,7 @@ def _concentration_slopes(alpha: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _differential(primals: Any, tangents: Any, shift: Array) -> tuple[Array, Array]:
-    """f exp(-shift) and df exp(-shift), a block of components at a time.
+    """f exp(-shift), as a constant, and df exp(-shift), a block of components at a time.
 
     Each sum over a block is a matrix product, and no gradient holds more than one block's table.
     """
@@ -125,9 +125,11 @@ def _differential(primals: Any, tangents: Any, shift: Array) -> tuple[Array, Arr
     @jax.checkpoint
     def add_block(carry: Any, inputs: Any) -> tuple[Any, None]:
         (value, tangent, (log_scales, alpha)), (following, columns) = carry, inputs
+        # Tied to the block, the points are not hoisted, which would drop the rule of `terms`.
+        arguments = lax.optimization_barrier((log_scales[..., 0], alpha, y, shift))
 
-        def weigh(lowered: tuple[int, ...], column: Array) -> Array:
-            table = terms(lowered, log_scales[..., 0], alpha, y, shift)
+        def weigh(lowered: tuple[int, ...], column: Array, arguments: Any = arguments) -> Array:
+            table = terms(lowered, *arguments)
             return jnp.einsum("k...,k...c->...c", table, column, precision="highest")
 
         if "change" in columns:
@@ -137,7 +139,8 @@ def _differential(primals: Any, tangents: Any, shift: Array) -> tuple[Array, Arr
         for part in range(parts) if moves(d_y) else ():
             slope = weigh((part,), columns["value"] * (alpha[..., part, None] - 1))
             tangent += slope[..., 0] * d_y[..., part]
-        return (value + weigh((), columns["value"])[..., 0], tangent, following), None
+        value += weigh((), *lax.stop_gradient((columns["value"], arguments)))[..., 0]
+        return (value, tangent, following), None
 
     log_scales = jnp.zeros(count, y.dtype) if log_scales is None else log_scales
     blocks = in_blocks(log_scales[..., None], -np.inf), in_blocks(alpha, 1.0)

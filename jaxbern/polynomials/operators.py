@@ -8,7 +8,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_order
@@ -67,10 +67,12 @@ def _apply(values: Numbers, used: Numbers, y: Array, degree: int) -> Array:
     dtype, parts = y.dtype, y.shape[-1]
     alpha = jnp.asarray(exponents(degree + 1, parts) + 1, dtype)
     coefficients = jnp.zeros(len(alpha), dtype).at[used].set(values.astype(dtype))
-    # The probabilities sum to 1, so a constant can be taken out to leave no negative coefficient.
-    floor = lax.stop_gradient(jnp.minimum(coefficients.min(), 0))
     # A multinomial probability is a Dirichlet density over this.
     height = math.lgamma(degree + parts) - math.lgamma(degree + 1)
-    polynomial = Polynomial(coefficients - floor, jnp.full(len(alpha), -height, dtype))
     y, outside = locate(y, jnp.ones((), dtype))
-    return jnp.where(outside, jnp.nan, floor + mixture(degree + 1, False, polynomial, alpha, y))
+    # The sum takes no negative coefficient, so the two signs go through it as a batch.
+    positive = jnp.where(coefficients >= 0, coefficients, 0)
+    both = jnp.stack([positive, positive - coefficients]).reshape(2, *[1] * (y.ndim - 1), -1)
+    polynomial = Polynomial(both, jnp.full(len(alpha), -height, dtype))
+    above, below = mixture(degree + 1, False, polynomial, alpha, y)
+    return jnp.where(outside, jnp.nan, above - below)

@@ -162,6 +162,14 @@ def test_derivatives_on_a_face(dtype, tol, kind):
     assert_allclose(jax.grad(b.log_prob)(face), 0)
 
 
+def test_second_derivatives_on_a_face(dtype, tol):
+    def pdf(free):
+        return model_b("dense").pdf(jnp.append(1 - free.sum(), free))
+
+    for second in [jax.hessian(pdf), jax.jacrev(jax.grad(pdf))]:
+        assert_allclose(jax.jit(second)(jnp.array([0, 0.5])), [[0, 24], [24, 0]], atol=24 * tol)
+
+
 def test_the_derivative_at_a_zero_weight(dtype, tol):
     weights, y = np.array([0, 0.5, 0, 0, 0.5, 0]), np.array([[0.2, 0.3, 0.5], [0, 0.4, 0.6]])
     basis = np.exp(log_dirichlets(y, all_alphas(3, 3)))

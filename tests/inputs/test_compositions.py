@@ -31,6 +31,10 @@ def test_points_and_targets_in_percent_or_reordered_are_understood(skye):
         assert_allclose(density.log_prob(points), expected, atol=1e-5)
     assert_allclose(jax.jit(density.log_prob)(skye.to_numpy()), expected, atol=1e-5)
     assert_allclose(density.log_prob(reordered.iloc[3]), expected[3], atol=1e-5)
+    for rows in [list(reordered.itertuples()), reordered.to_dict("records")]:
+        assert_allclose(density.log_prob(rows), expected, atol=1e-5)
+    bounded = jb.fit(skye, order=ORDER, constraints=jb.Mean(at_least={"M": 0.3}))
+    assert_allclose(bounded.density.mean[2], 0.3, atol=1e-6)
     fit = jb.fit(skye, order=ORDER, constraints=jb.Mean(reordered.mean()))
     assert_allclose(fit.density.mean, skye.mean() / 100, atol=1e-6)
     assert "parts=['A', 'F', 'M']" in repr(fit)
@@ -42,6 +46,11 @@ def test_what_could_be_misread_is_refused(skye):
         density.log_prob(skye.rename(columns={"M": "Mg"}))
     with pytest.raises(ValueError, match="Divide by the data's total"):
         density.marginal("A").log_prob(skye["A"])
+    assert np.isnan(jax.jit(lambda d: d.marginal("A").log_prob(30.0))(density))
+    with pytest.raises(ValueError, match="both a label and"):
+        jb.fit(skye.set_axis([1, 2, 3], axis=1), order=ORDER).density.marginal(1)
+    with pytest.raises(ValueError, match="sort a dict's keys"):
+        jax.jit(lambda x: jb.fit(x, order=ORDER))({"silt": np.ones(2), "clay": np.ones(2)})
     with pytest.raises(ValueError, match="shares of at most 1"):
         jb.fit(skye, order=ORDER, constraints=jb.Mean(at_most=[30, 100, 100]))
 

@@ -30,12 +30,20 @@ def test_expectations_have_the_documented_accuracy(x64, rng, parts):
     [
         (14, jnp.sum, "at most 13 parts"),
         (3, lambda y: y[:, 0], "one vector"),
+        (3, lambda y: y[3], r"y\[0\] to y\[2\]"),
         (3, jnp.log, "shape"),
     ],
 )
 def test_an_expectation_that_cannot_be_taken(parts, function, message):
     with pytest.raises(ValueError, match=message):
         jb.DirichletMixture([1], np.ones((1, parts))).expect(function)
+
+
+@pytest.mark.parametrize("alpha", [[2.0, 2.0], [6.0, 2.0, 2.0, 2.0]])
+def test_an_expectation_is_differentiable_where_a_stick_is_symmetric(x64, alpha):
+    alpha = np.array(alpha)
+    gradient = jax.grad(lambda a: jb.DirichletMixture([1], a[None]).expect(lambda y: y[1]))(alpha)
+    assert_allclose(gradient, np.eye(len(alpha))[1] / alpha.sum() - 2 / alpha.sum() ** 2, atol=1e-8)
 
 
 def test_beta_tails_keep_relative_precision(dtype, rng):

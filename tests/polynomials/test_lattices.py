@@ -50,6 +50,8 @@ def test_the_operator_of_one_variable_has_the_known_second_moment(dtype, tol):
     u = np.linspace(0, 1, 5)
     result = jb.bernstein_operator(lambda t: t**2 - 3, u, 10)
     assert_allclose(result, u**2 + u * (1 - u) / 10 - 3, rtol=tol)
+    steep = jb.bernstein_operator(lambda t: -np.exp(30 * t), u, 10)
+    assert_allclose(steep, -((1 + u * np.expm1(3)) ** 10), rtol=tol)
     assert np.isnan(jb.bernstein_operator(np.sin, 1.5, 10))
 
 

@@ -176,7 +176,9 @@ def _advance(
         Status.INFEASIBLE: infeasible & (best <= 1e-14),
         Status.TOO_MANY_ATOMS: jnp.sum(weights > 0) > most_atoms,
     }
-    status = jnp.select(list(verdicts.values()), list(map(np.int32, verdicts)), state.status)
+    status = state.status
+    for verdict, reached in reversed(verdicts.items()):
+        status = jnp.where(reached, np.int32(verdict), status)
     steps = jnp.where(jnp.isnan(best), np.int32(_MAX_STEPS), state.steps + 1)
     pace = jnp.where(held, jnp.maximum(state.pace**2, 1e-20), _FIRST_PACE)
     return State(*_choose(offer, len(weights)), v, pace, status, steps)

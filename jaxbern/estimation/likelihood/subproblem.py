@@ -8,6 +8,7 @@ from sweep to sweep. The result is then a descent, and only the outer iteration 
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxbern.estimation.likelihood import sums
@@ -78,7 +79,7 @@ def _take(arrays: tuple, places: Array) -> tuple:
 def _groups(powers: Array, step: Array) -> Array:
     """The places in each group of each sweep. The last group of a sweep overlaps the one before."""
     capacity, parts = powers.shape
-    directions = jax.random.normal(jax.random.key(step), (_SWEEPS, parts))
+    directions = jnp.asarray(np.random.default_rng(0).normal(size=(64, _SWEEPS, parts)))[step % 64]
     ordered = jnp.argsort(directions @ jnp.sqrt(jnp.abs(powers)).T, axis=1)
     starts = [*range(0, capacity - _GROUP, _GROUP), capacity - _GROUP]
     return jnp.stack([ordered[:, at : at + _GROUP] for at in starts], axis=1).reshape(-1, _GROUP)

@@ -1,5 +1,10 @@
 """Density estimation with Bernstein polynomials, on JAX."""
 
+from jaxbern.bayes.model import model
+from jaxbern.bayes.posterior import Posterior
+from jaxbern.bayes.prior import Prior
+from jaxbern.bayes.sampling import sample_posterior
+from jaxbern.bayes.weights import sample_logits
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.beta_mixture import BetaMixture
@@ -23,6 +28,8 @@ __all__ = [
     "Expectation",
     "Fit",
     "Mean",
+    "Posterior",
+    "Prior",
     "Quantile",
     "Simplex",
     "SimplexBernstein",
@@ -36,7 +43,10 @@ __all__ = [
     "fit",
     "fit_path",
     "lattice",
+    "model",
     "pdca",
+    "sample_logits",
+    "sample_posterior",
     "simplex_basis",
     "simplex_operator",
 ]

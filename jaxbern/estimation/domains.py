@@ -17,7 +17,7 @@ from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.distributions.simplex_bernstein import SimplexBernstein
 from jaxbern.estimation.wls import MAX_FIT_ORDER
-from jaxbern.inputs.compositions import read_compositions
+from jaxbern.inputs.compositions import Simplex, read_compositions
 from jaxbern.inputs.sample import read_sample
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER, exponents
@@ -102,6 +102,17 @@ class SimplexData:
             f"{problem}: infeasible. Raise the order, and check that the targets agree with each "
             "other. A function gets shares that sum to 1, whatever the data's total."
         )
+
+
+def read_data(
+    x: Any,
+    support: Any,
+    constraints: list[Constraint],
+    counts: Any = None,
+    sample_weight: Any = None,
+) -> IntervalData | SimplexData:
+    kind = SimplexData if support is None or isinstance(support, Simplex) else IntervalData
+    return kind(x, support, constraints, counts, sample_weight)
 
 
 @jax.jit

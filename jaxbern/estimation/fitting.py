@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 from jaxbern.constraints.moments import Constraint
 from jaxbern.constraints.reading import list_constraints
-from jaxbern.estimation.domains import IntervalData, SimplexData
+from jaxbern.estimation.domains import SimplexData, read_data
 from jaxbern.estimation.histogram import fit_histogram
 from jaxbern.estimation.least_squares import fit_least_squares
 from jaxbern.estimation.likelihood.driver import fit_likelihood
@@ -103,9 +103,8 @@ def _fit(
 ) -> Fit:
     if not isinstance(method, str) or method not in _METHODS:
         raise ValueError(f'method must be "likelihood", "histogram" or "wls", not {method!r}.')
-    kind = SimplexData if support is None or isinstance(support, Simplex) else IntervalData
-    data = kind(x, support, list_constraints(constraints), counts, sample_weight)
-    if method == "wls" and kind is SimplexData:
+    data = read_data(x, support, list_constraints(constraints), counts, sample_weight)
+    if method == "wls" and isinstance(data, SimplexData):
         raise ValueError('"wls" needs the cdf of one variable. Fit compositions by "likelihood".')
     limit = MAX_FIT_ORDER if method == "wls" else data.largest_order
     plan = Plan(tuple(as_order(order, limit) for order in orders), shape)

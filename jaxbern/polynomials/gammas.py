@@ -48,6 +48,8 @@ def draw_dirichlet(key: Array, concentration: Array) -> Array:
 
 @jax.custom_jvp
 def _draw_gamma(key: Array, shape: Array) -> Array:
+    """One draw for each shape, which must be at least 1."""
+
     def redraw(state: tuple[Array, Array]) -> tuple[Array, Array]:
         key, first, second = jax.random.split(state[0], 3)
         variate, log_weight = cubed_normal(

@@ -6,7 +6,15 @@ import os
 import jax
 import numpyro
 
-from scripts.benchmarks import compositions, densities, fits, resources, solver
+from scripts.benchmarks import (
+    accuracy,
+    compositions,
+    densities,
+    fits,
+    posteriors,
+    resources,
+    solver,
+)
 
 BENCHMARKS = {
     "fits": fits.many,
@@ -24,6 +32,11 @@ BENCHMARKS = {
     "simplex_memory": resources.simplex_memory,
     "likelihood": compositions.likelihood,
     "likelihoods": compositions.many_likelihoods,
+    "ess": posteriors.efficiency,
+    "mixing": posteriors.mixing,
+    "growth": posteriors.growth,
+    "kl": accuracy.divergence,
+    "held_out": accuracy.held_out,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,0 +1,1 @@
+"""The Dirichlet-process prior of Barrientos, Jara & Quintana, and its samplers."""

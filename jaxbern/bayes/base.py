@@ -1,0 +1,121 @@
+"""The base measure: the mass of each component of an order, and draws from those masses."""
+
+import dataclasses
+import functools
+import math
+from fractions import Fraction
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.estimation.domains import IntervalData, SimplexData
+from jaxbern.numerics.arrays import as_numbers, is_traced, namespace
+
+_GRID = 2**14
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Base:
+    """log mass = log_constant(order) + the sum over the parts of log_factor."""
+
+    kind: str = dataclasses.field(metadata={"static": True})
+    parts: int = dataclasses.field(metadata={"static": True})
+    cdf: Array | None = None
+    """On an even grid of the unit interval; it is linear in between."""
+
+    def log_mass(self, powers: Array) -> Array:
+        order = over_parts(powers) + 1
+        factors = self.log_factor(np.arange(self.parts), powers, order[..., None])
+        return self.log_constant(order) + over_parts(factors)
+
+    def log_constant(self, order: Array) -> Array | float:
+        sides = self.parts - 1
+        if self.kind == "symmetric":
+            return math.lgamma(self.parts) - sum(
+                # Four factors at a time stay in range, and save logarithms.
+                jnp.log(math.prod(order + k for k in range(start, min(start + 4, sides))))
+                for start in range(0, sides, 4)
+            )
+        if self.kind == "cells":
+            return math.lgamma(self.parts) - sides * jnp.log(order)
+        return jnp.zeros_like(order)
+
+    def log_factor(self, part: Any, power: Array, order: Array) -> Array:
+        if self.kind == "symmetric":
+            return jnp.zeros_like(power)
+        if self.kind == "cells":
+            shares = jnp.asarray(_log_shares_inside(self.parts - 1), power.dtype)
+            inside = shares.at[power.astype(jnp.int32)].get(mode="clip")
+            return jnp.where(part == self.parts - 1, inside, 0.0)
+        mass = self._cdf_at((power + 1) / order) - self._cdf_at(power / order)
+        return jnp.where(part == 0, jnp.log(jnp.maximum(mass, np.finfo(power.dtype).tiny)), 0.0)
+
+    def draw(self, order: Array, uniform: Array) -> Array:
+        """Exponents (atoms, parts) at `order` (atoms,), from `uniform` of that same shape."""
+        if self.kind == "symmetric" and self.parts > 2:
+            return _draw_evenly(order, uniform[:, 1:])
+        if self.cdf is None:
+            shares = (jnp.log(uniform) / jnp.log(uniform).sum(axis=1, keepdims=True))[:, :-1]
+        else:
+            shares = jnp.interp(uniform[:, :1], self.cdf, np.linspace(0, 1, _GRID + 1))
+        first = jnp.minimum(jnp.floor(order[:, None] * shares), order[:, None] - 1)
+        return jnp.column_stack([first, order - 1 - first.sum(axis=1)])
+
+    def _cdf_at(self, u: Array) -> Array:
+        cdf, place = jnp.asarray(self.cdf, u.dtype), jnp.clip(u, 0, 1) * _GRID
+        below = jnp.minimum(place.astype(jnp.int32), _GRID - 1)
+        return cdf[below] + (place - below) * (cdf[below + 1] - cdf[below])
+
+
+def over_parts(values: Array) -> Array:
+    """The sum over the last axis, written out: XLA's reduction of a short axis is far slower."""
+    return functools.reduce(jnp.add, jnp.unstack(values, axis=-1))
+
+
+def read_base(base: Any, data: IntervalData | SimplexData) -> Base:
+    if not callable(base):
+        return Base(base, data.parts)
+    if isinstance(data, SimplexData):
+        raise ValueError('Only an interval takes a cdf as its base. Use "symmetric" or "cells".')
+    low, high = data.sample.low, data.sample.high
+    grid = low + (high - low) * np.linspace(0, 1, _GRID + 1, dtype=low.dtype)
+    values = as_numbers(base(grid), "The base's values")
+    xp = namespace(values)
+    values = xp.asarray(values)
+    if values.shape != grid.shape or not (
+        is_traced(values) or (np.diff(values).min() > -1e-6 and np.inf > values[-1] > values[0])
+    ):
+        raise ValueError("base must be a cdf: one value for each point, rising over the support.")
+    return Base("cdf", 2, (values - values[0]) / (values[-1] - values[0]))
+
+
+def _log_shares_inside(sides: int) -> np.ndarray:
+    """The share of a cell inside the simplex, by the last exponent: the Irwin-Hall cdf."""
+    return np.log(
+        [
+            float(
+                Fraction(
+                    sum((-1) ** j * math.comb(sides, j) * (t - j) ** sides for j in range(t)),
+                    math.factorial(sides),
+                )
+            )
+            for t in range(1, sides + 1)
+        ]
+    )
+
+
+def _draw_evenly(order: Array, uniform: Array) -> Array:
+    """Stars and bars, with the bars drawn without replacement by Floyd's algorithm."""
+    sides = uniform.shape[1]
+
+    def add_bar(k: Array, bars: Array) -> Array:
+        bar = jnp.floor(uniform[:, k] * (order + k))
+        repeated = jnp.any(bars == bar[:, None], axis=1)
+        return bars.at[:, k].set(jnp.where(repeated, order + k - 1, bar))
+
+    bars = jnp.sort(lax.fori_loop(0, sides, add_bar, -jnp.ones_like(uniform)), axis=1)
+    return jnp.diff(bars, axis=1, prepend=-1.0, append=(order + sides - 1)[:, None]) - 1

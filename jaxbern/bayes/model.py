@@ -1,0 +1,68 @@
+"""The NumPyro model at a fixed order, with the allocations summed out."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jax import Array
+
+from jaxbern.bayes.base import Base, read_base
+from jaxbern.bayes.prior import Prior
+from jaxbern.bayes.weights import sample_logits
+from jaxbern.distributions.mixture import Mixture
+from jaxbern.estimation.domains import read_data
+from jaxbern.inputs.shares import to_shares
+from jaxbern.numerics.arrays import as_order
+from jaxbern.numerics.status import Status
+from jaxbern.polynomials.bases import simplex_basis
+from jaxbern.polynomials.binomials import MAX_ORDER
+from jaxbern.polynomials.lattices import count_components, exponents
+
+MAX_TABLE = 10**8
+"""The limit on rows times components: the model holds every component's density at every row."""
+
+_DEFAULT = Prior()
+
+
+def model(
+    x: Any, support: Any = None, order: int | None = None, prior: Prior = _DEFAULT
+) -> Mixture:
+    """A NumPyro model of `x` at a fixed order, which returns the density.
+
+    It records `"weights"`, `"log_likelihood"` on the unit scale and, if learned, `"concentration"`.
+    The arguments are those of `sample_posterior`, which is the way to a random order.
+    """
+    data, order = read_data(x, support, []), as_order(order, MAX_ORDER)
+    if len(data.sample.values) * count_components(order, data.parts) > MAX_TABLE:
+        raise ValueError(
+            f"The model takes at most {MAX_TABLE:,} rows times components. Lower the order, or "
+            "use sample_posterior."
+        )
+    template = jax.tree.map(jnp.asarray, data.template(listed=True))
+    points = jnp.asarray(to_shares(data.sample).values.astype(jax.tree.leaves(template)[0].dtype))
+    points = jnp.where(data.sample.status == Status.OK, points, jnp.nan)
+    concentration = prior.concentration_prior if prior.learns_concentration else prior.concentration
+    logits = on_lattice(
+        simplex_basis(points, order),
+        masses(read_base(prior.base, data), order, points.dtype),
+        concentration,
+    )
+    return template._replace(_values=logits, _in_logs=True)
+
+
+def masses(base: Base, order: int, dtype: np.dtype) -> Array:
+    """The base's mass on each component. One of none gets a mass too small to show."""
+    logs = base.log_mass(jnp.asarray(exponents(order, base.parts), dtype))
+    return jnp.maximum(jax.nn.softmax(logs), 1e-15).astype(dtype)
+
+
+def on_lattice(table: Array, masses: Array, concentration: Any) -> Array:
+    """The model, given each component's density at each row. It returns the logits."""
+    if isinstance(concentration, numpyro.distributions.Distribution):
+        concentration = numpyro.sample("concentration", concentration)
+    logits = sample_logits("weights", concentration * masses, len(table))
+    logs = jnp.log(jnp.matmul(table, jnp.exp(logits), precision="highest"))
+    numpyro.factor("rows", numpyro.deterministic("log_likelihood", logs.sum()))
+    return logits

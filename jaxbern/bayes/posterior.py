@@ -1,0 +1,221 @@
+"""The result of `sample_posterior`."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern import draws
+from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
+from jaxbern.distributions.bernstein import Bernstein
+from jaxbern.distributions.beta_mixture import BetaMixture
+from jaxbern.distributions.dirichlet_mixture import DirichletMixture
+from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.status import Status
+from jaxbern.polynomials.lattice_elevation import onto_lattice
+
+MOST_UNRESOLVED = 0.05
+_PROBES = 7
+_LARGEST_ELEVATION = 3000
+_ROWS_AT_ONCE = 2000
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class Posterior:
+    """Draws of a density. A batch from `vmap` must be indexed before its methods are used.
+
+    Attributes:
+        draws: the densities, as one distribution with batch shape `(chains, draws)`.
+        order: each draw's order; where its atoms differ, their weighted median.
+        concentration: each draw's M.
+        log_likelihood: each draw's, summed over the rows.
+        diverging: whether NUTS diverged at each draw.
+        unresolved: a bound on the share of draws that the truncation of G could have changed.
+        rows: the data; compositions are closed.
+        status: an integer from `Status`.
+        max_order: the largest order that the prior allowed.
+    """
+
+    draws: Any
+    order: Array
+    concentration: Array
+    log_likelihood: Array
+    diverging: Array
+    unresolved: Array
+    rows: Array
+    status: Array
+    max_order: int = dataclasses.field(metadata={"static": True})
+
+    @property
+    def ok(self) -> Array:
+        """Whether the data were valid."""
+        return self.status == Status.OK
+
+    @functools.cached_property
+    def density(self) -> Any:
+        """The posterior mean, which is also the density of a new observation."""
+        each = self._single().draws
+        first = jax.tree.map(lambda leaf: leaf[0, 0], each)
+        weights: Numbers
+        alpha: Numbers
+        if not isinstance(each, BetaMixture | DirichletMixture):
+            return first._replace(_values=each.weights.mean(axis=(0, 1)))
+        weights, alpha = (
+            each.weights.ravel() / self.order.size,
+            lax.collapse(each.concentration, 0, 3),
+        )
+        order = self.max_order
+        if not is_traced(each):
+            alpha, place = np.unique(np.asarray(alpha), axis=0, return_inverse=True)
+            weights = np.bincount(place.ravel(), np.asarray(weights)).astype(alpha.dtype)
+        if isinstance(each, DirichletMixture) or order > _LARGEST_ELEVATION:
+            return first._replace(_values=jnp.asarray(weights), concentration=jnp.asarray(alpha))
+        elevated = _elevate(weights, alpha, order)
+        return Bernstein._from_fields(
+            _values=elevated / elevated.sum(), low=first.low, high=first.high
+        )
+
+    def pdf(self, points: Any) -> Array:
+        """Each draw's density, with shape `(chains, draws, points)`."""
+        return draws.at_points(self._single().draws, "pdf", points)
+
+    def cdf(self, points: Any) -> Array:
+        """Each draw's cdf, for one variable."""
+        if self.draws.event_shape:
+            raise ValueError("cdf is for one variable. Use apply(lambda d: d.marginal(0).cdf(u)).")
+        return draws.at_points(self._single().draws, "cdf", points)
+
+    def band(
+        self, points: Any, level: float = 0.95, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
+        """The density's lower and upper bounds: at each point, or at all of them at once."""
+        return draws.central_interval(lax.collapse(self.pdf(points), 0, 2), level, simultaneous)
+
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        """`function` of each density, with leading axes `(chains, draws)`. It is traced."""
+        return draws.of_each(self._single().draws, function)
+
+    def interval(self, function: Callable[[Any], Any], level: float = 0.95) -> tuple[Array, Array]:
+        """The central credible interval of an array-valued function of the density."""
+        return draws.central_interval(lax.collapse(self.apply(function), 0, 2), level)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Independent draws from the predictive distribution."""
+        return self.density.sample(key, sample_shape)
+
+    def order_probabilities(self) -> Array:
+        """The share of draws at each order, indexed by the order."""
+        return (
+            jnp.bincount(self._single().order.ravel(), length=self.max_order + 1) / self.order.size
+        )
+
+    def pointwise_log_likelihood(self) -> Array:
+        """Shape `(chains, draws, n)`."""
+        return draws.at_points(self._single().draws, "log_prob", self.rows)
+
+    def lpml(self) -> Array:
+        """The log pseudo-marginal likelihood: the sum of the rows' leave-one-out log-densities."""
+        total = len(self._single().rows) * jnp.log(self.order.size)
+        for start in range(0, len(self.rows), _ROWS_AT_ONCE):
+            logs = draws.at_points(self.draws, "log_prob", self.rows[start : start + _ROWS_AT_ONCE])
+            total -= jax.nn.logsumexp(-logs, axis=(0, 1)).sum()
+        return total
+
+    @property
+    def divergences(self) -> Array:
+        return self.diverging.sum(axis=(-2, -1))
+
+    @property
+    def r_hat(self) -> dict[str, float]:
+        """Of the log-likelihood, the order, M, and the density at a few of the rows."""
+        return {name: r_hat(values) for name, values in self._traces.items()}
+
+    @property
+    def ess(self) -> dict[str, float]:
+        """The effective sample sizes of the same."""
+        return {name: effective_size(values) for name, values in self._traces.items()}
+
+    def problems(self) -> list[str]:
+        """Reasons to distrust the draws, each with its remedy."""
+        if not self._single().ok:
+            return [f"The data are not valid: {Status(int(self.status)).message}."]
+        judged = {k: v for k, v in self.r_hat.items() if k not in ("order", "concentration")}
+        worst = max(judged, key=judged.__getitem__)
+        found = {
+            f"The chains disagree: R-hat is {judged[worst]:.2f} for the {worst}. Raise warmup, "
+            "draws or sweeps.": judged[worst] > LARGEST_R_HAT,
+            f'NUTS diverged at {self.divergences} draws. Use sampler="gibbs".': self.divergences
+            > 0,
+            f"Too few atoms: {self.unresolved:.0%} of the draws may be affected. Raise "
+            "Prior.atoms.": self.unresolved > MOST_UNRESOLVED,
+        }
+        return [text for text, present in found.items() if present]
+
+    def summary(self) -> str:
+        """A table of the monitored quantities, and any problems."""
+        lines = [repr(self), f"{'':<24}{'mean':>11}{'sd':>11}{'R-hat':>8}{'ESS':>8}"]
+        for name, values in self._traces.items():
+            numbers = f"{values.mean():11.4g}{values.std():11.3g}"
+            lines.append(f"{name:<24}{numbers}{r_hat(values):8.3f}{effective_size(values):8.0f}")
+        return "\n".join([*lines, f"divergences: {self.divergences}", *self.problems()])
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ 0.23 or 1.x, with the pointwise log-likelihood."""
+        import arviz
+
+        each, labels = self._single().draws, getattr(self.draws, "labels", None)
+        groups = {
+            "posterior": {
+                "order": self.order,
+                "concentration": self.concentration,
+                "mean": each.mean,
+            },
+            "log_likelihood": {"x": self.pointwise_log_likelihood()},
+            "sample_stats": {"diverging": self.diverging},
+            "observed_data": {"x": self.rows},
+        }
+        groups = jax.tree.map(np.asarray, groups)
+        named = {"coords": {"part": list(labels)}, "dims": {"mean": ["part"]}} if labels else {}
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(**groups, **named)
+        return arviz.from_dict(groups, **named)
+
+    def __getitem__(self, index: int) -> "Posterior":
+        """One of the posteriors that `vmap` returned."""
+        np.broadcast_to(0, self.status.shape)[index]
+        return jax.tree.map(lambda leaf: leaf[index], self)
+
+    def __repr__(self) -> str:
+        if not hasattr(self.order, "shape") or is_traced(self) or self.status.ndim:
+            return f"Posterior(shape={getattr(self.status, 'shape', None)})"
+        chains, count = self.order.shape
+        support = jax.tree.map(lambda leaf: leaf[0, 0], self.draws)._describe_support()
+        size = f"{chains} chains of {count:,} draws"
+        return f"Posterior({size}, {support}, max_order={self.max_order:,})"
+
+    def _single(self) -> "Posterior":
+        if self.status.ndim:
+            raise ValueError("This is a batch of posteriors. Index it, or use jax.vmap.")
+        return self
+
+    @functools.cached_property
+    def _traces(self) -> dict[str, np.ndarray]:
+        rows = np.asarray(self._single().rows)
+        ranked = np.argsort(rows.reshape(len(rows), -1)[:, 0], kind="stable")
+        probes = ranked[(len(rows) * (np.arange(_PROBES) + 0.5) / _PROBES).astype(int)]
+        heights = np.moveaxis(np.asarray(self.pdf(rows[probes])), -1, 0)
+        traces = {"log-likelihood": self.log_likelihood, "order": self.order}
+        traces |= {"concentration": self.concentration}
+        traces |= {f"density at row {row}": each for row, each in zip(probes, heights, strict=True)}
+        return {name: np.asarray(values, float) for name, values in traces.items()}
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _elevate(weights: Array, alpha: Array, order: int) -> Array:
+    return onto_lattice(weights, alpha - 1, 1, order)

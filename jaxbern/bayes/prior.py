@@ -1,0 +1,65 @@
+"""The prior, as users state it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpyro.distributions as dist
+from jax.typing import ArrayLike
+
+from jaxbern.distributions.parameters import not_positive
+from jaxbern.numerics.arrays import as_order, as_scalar, as_size
+from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER
+
+MAX_ATOMS = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Prior:
+    """G ~ DP(M, base) and an order k. Given k, the weights are Dirichlet(M base(cell)).
+
+    Attributes:
+        concentration: M. A number fixes it. A NumPyro distribution is its prior, on 0.001 to 1,000.
+            None learns it, under Gamma(2, 1).
+        max_order: the largest order. None takes it from the spacing of the distinct rows; under
+            `jit` or `vmap` it is then 200 on an interval and 1,000 on a simplex.
+        order_prior: `"log-uniform"`, with mass proportional to 1 / k; `"uniform"`; a NumPyro
+            distribution such as `Poisson(30)`; or a function from a vector of orders to log-masses.
+        shared_order: True gives all the atoms one order, as in the paper. False gives each its own.
+        base: `"symmetric"` gives every component the same mass. `"cells"` gives each the volume of
+            its cell, as in the paper. On an interval it may be a cdf, in the data's units.
+        atoms: how many atoms stand for G. None chooses them from M and the number of rows.
+    """
+
+    concentration: Any = None
+    max_order: int | None = None
+    order_prior: Literal["log-uniform", "uniform"] | Callable[[Any], ArrayLike] | Any = (
+        "log-uniform"
+    )
+    shared_order: bool = False
+    base: Literal["symmetric", "cells"] | Callable[[Any], ArrayLike] = "symmetric"
+    atoms: int | None = None
+
+    def __post_init__(self) -> None:
+        if not self.learns_concentration:
+            not_positive(as_scalar(self.concentration, "concentration"), "concentration")
+        if self.max_order is not None:
+            as_order(self.max_order, MAX_SIMPLEX_ORDER)
+        if self.atoms is not None:
+            as_size(self.atoms, "number of atoms", 2, MAX_ATOMS)
+        if not callable(self.order_prior) and self.order_prior not in ("log-uniform", "uniform"):
+            raise ValueError(
+                'order_prior must be "log-uniform", "uniform", a distribution such as '
+                f"numpyro.distributions.Poisson(30), or a function, not {self.order_prior!r}."
+            )
+        if not callable(self.base) and self.base not in ("symmetric", "cells"):
+            raise ValueError(f'base must be "symmetric", "cells" or a cdf, not {self.base!r}.')
+
+    @property
+    def learns_concentration(self) -> bool:
+        return self.concentration is None or isinstance(self.concentration, dist.Distribution)
+
+    @property
+    def concentration_prior(self) -> Any:
+        """The distribution of M, if it is learned."""
+        return dist.Gamma(2.0, 1.0) if self.concentration is None else self.concentration

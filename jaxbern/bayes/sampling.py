@@ -1,0 +1,216 @@
+"""`sample_posterior`."""
+
+import dataclasses
+import warnings
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.infer import MCMC, NUTS
+
+from jaxbern.bayes import model
+from jaxbern.bayes.base import Base, read_base
+from jaxbern.bayes.kernel import AtomKernel
+from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
+from jaxbern.bayes.prior import MAX_ATOMS, Prior
+from jaxbern.bayes.setting import Setting, choose_max_order, choose_sweeps, make_setting
+from jaxbern.distributions.beta_mixture import BetaMixture
+from jaxbern.distributions.mixture import Mixture
+from jaxbern.estimation.domains import IntervalData, read_data
+from jaxbern.estimation.fitting import Support
+from jaxbern.inputs.shares import to_shares
+from jaxbern.numerics.arrays import as_order, as_size, is_traced
+from jaxbern.numerics.status import Status
+from jaxbern.polynomials.bases import simplex_basis
+from jaxbern.polynomials.lattices import count_components
+
+MAX_NUTS_COMPONENTS = 1000
+"""The largest lattice on which NUTS moves every weight."""
+
+_MOST_ELEMENTS = 5 * 10**8
+_DEFAULT = Prior()
+
+
+class _Run(NamedTuple):
+    chains: int
+    warmup: int
+    draws: int
+    progress: bool
+
+    def __call__(self, kernel: Any, key: Array, *arguments: Any, **options: Any) -> MCMC:
+        mcmc = MCMC(
+            kernel,
+            num_warmup=self.warmup,
+            num_samples=self.draws,
+            num_chains=self.chains,
+            chain_method="vectorized",
+            progress_bar=self.progress,
+        )
+        mcmc.run(key, *arguments, **options)
+        return mcmc
+
+
+def sample_posterior(
+    key: Array,
+    x: Any,
+    support: Support = None,
+    order: int | None = None,
+    prior: Prior = _DEFAULT,
+    *,
+    sampler: Literal["auto", "nuts", "gibbs"] = "auto",
+    chains: int = 4,
+    warmup: int = 500,
+    draws: int = 1000,
+    sweeps: int | None = None,
+    progress: bool = True,
+) -> Posterior:
+    """Sample the posterior of a density under `prior`, by NumPyro's MCMC.
+
+    Args:
+        x, support: as for `fit`.
+        order: a fixed order, or None for a random one.
+        sampler: `"nuts"` moves the weights by NUTS with the allocations summed out, and `"gibbs"`
+            draws them conjugately. `"auto"` is NUTS at a fixed order of up to 1,000 components.
+        sweeps: Gibbs sweeps for each draw. None takes 2 for one variable, and otherwise up to 24.
+        progress: whether to show a progress bar. There is none under `jit` or `vmap`.
+
+    Raises:
+        ValueError: on bad input. A fault in traced data gives `ok = False` and NaN draws instead.
+    """
+    if sampler not in ("auto", "nuts", "gibbs"):
+        raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
+    if not isinstance(prior, Prior):
+        raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
+    data = read_data(x, support, [])
+    shares, base = to_shares(data.sample), read_base(prior.base, data)
+    key = key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
+    traced = is_traced(jnp.copy(key), shares, prior.concentration)
+    run = _Run(
+        as_size(chains, "number of chains", 1, 1024),
+        as_size(warmup, "number of warmup steps", 0, 10**7),
+        as_size(draws, "number of draws", 1, 10**7),
+        bool(progress) and not traced,
+    )
+    interval = isinstance(data, IntervalData)
+    kind = "interval" if interval else "simplex"
+    top = as_order(
+        order if order is not None else prior.max_order or choose_max_order(shares, kind),
+        data.largest_order,
+    )
+    components = count_components(top, data.parts)
+    listed = order is not None and sampler != "gibbs" and components <= MAX_NUTS_COMPONENTS
+    listed = listed and len(shares.values) * components <= model.MAX_TABLE
+    template = data.template(listed)
+    if interval and not listed:
+        template = BetaMixture._from_fields(**vars(template), concentration=None)
+    dtype = jax.tree.leaves(template)[0].dtype
+    with jax.enable_x64():
+        rows, points, log_width = (
+            array.astype(dtype) for array in (data.sample.values, shares.values, shares.log_width)
+        )
+    known = _Known(template, rows, data.sample.status, log_width)
+
+    if listed:
+        concentration = (
+            prior.concentration_prior if prior.learns_concentration else prior.concentration
+        )
+        arguments = key, known, points, base, concentration, top, run
+        posterior = (_on_lattice if run.progress else _on_lattice_compiled)(*arguments)
+    else:
+        setting = make_setting(points, base, prior, order, top)
+        count = as_size(choose_sweeps(setting) if sweeps is None else sweeps, "sweeps", 1, 10**6)
+        while True:
+            _require_memory(setting, run)
+            sample = _on_atoms if run.progress else _on_atoms_compiled
+            posterior = sample(key, known, setting, sampler == "nuts", count, run)
+            settled = traced or prior.atoms or 2 * setting.atoms > MAX_ATOMS
+            if settled or posterior.unresolved <= MOST_UNRESOLVED:
+                break
+            setting = dataclasses.replace(setting, atoms=2 * setting.atoms)
+    posterior = dataclasses.replace(posterior, max_order=top)
+    if not is_traced(posterior):
+        for problem in posterior.problems():
+            warnings.warn(problem, RuntimeWarning, stacklevel=2)
+    return posterior
+
+
+class _Known(NamedTuple):
+    """What a `Posterior` takes from the data."""
+
+    template: Mixture
+    rows: Array
+    status: Array
+    log_width: Array
+
+    def posterior(
+        self, components: dict[str, Array], log_likelihood: Array, **fields: Any
+    ) -> Posterior:
+        shape, ok = log_likelihood.shape, self.status == Status.OK
+        draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape), self.template)
+        components["_values"] = jnp.where(ok, components["_values"], jnp.nan)
+        log_likelihood -= len(self.rows) * self.log_width
+        return Posterior(
+            draws=draws._replace(**components),
+            log_likelihood=jnp.where(ok, log_likelihood, jnp.nan),
+            rows=jnp.asarray(self.rows),
+            status=jnp.asarray(self.status),
+            max_order=0,
+            **fields,
+        )
+
+    def usable(self, points: Array) -> Array:
+        """A failed lane samples from a stand-in."""
+        return jnp.where(self.status == Status.OK, points, 1 / points.shape[1])
+
+
+def _on_lattice(
+    key: Array, known: _Known, points: Array, base: Base, concentration: Any, order: int, run: _Run
+) -> Posterior:
+    table = simplex_basis(known.usable(points), order)
+    kernel = NUTS(model.on_lattice, adapt_mass_matrix=False, target_accept_prob=0.9)
+    mcmc = run(kernel, key, table, model.masses(base, order, points.dtype), concentration)
+    samples = mcmc.get_samples(group_by_chain=True)
+    shape = samples["log_likelihood"].shape
+    return known.posterior(
+        {"_values": samples["weights"].astype(points.dtype)},
+        samples["log_likelihood"],
+        order=jnp.full(shape, order),
+        concentration=jnp.broadcast_to(samples.get("concentration", concentration), shape),
+        diverging=mcmc.get_extra_fields(group_by_chain=True)["diverging"],
+        unresolved=jnp.zeros(()),
+    )
+
+
+def _on_atoms(
+    key: Array, known: _Known, setting: Setting, nuts: bool, sweeps: int, run: _Run
+) -> Posterior:
+    setting = dataclasses.replace(setting, points=known.usable(setting.points))
+    setting = jax.tree.map(jnp.asarray, setting)
+    mcmc = run(AtomKernel(sweeps, nuts, known.rows.dtype), key, setting)
+    draw, log_likelihood, diverging = mcmc.get_samples(group_by_chain=True)
+    weights, orders = jnp.exp(draw.log_weights), draw.powers.sum(axis=-1) + 1
+    orders, ranked = jax.lax.sort((orders, weights), num_keys=1)
+    median = jnp.min(orders, axis=-1, where=jnp.cumsum(ranked, axis=-1) >= 0.5, initial=np.inf)
+    return known.posterior(
+        {"_values": weights, "concentration": draw.powers + 1},
+        log_likelihood,
+        order=median.astype(int),
+        concentration=draw.concentration,
+        diverging=diverging,
+        unresolved=jnp.minimum(len(known.rows) * draw.leftover, 1).mean(),
+    )
+
+
+_on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(5, 6))
+_on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))
+
+
+def _require_memory(setting: Setting, run: _Run) -> None:
+    elements = setting.atoms * max(len(setting.points), run.chains * run.draws * setting.parts)
+    if elements > _MOST_ELEMENTS:
+        raise ValueError(
+            f"{setting.atoms} atoms need arrays of {elements:,} numbers, and the limit is "
+            f"{_MOST_ELEMENTS:,}. Use fewer rows, or fewer draws with more sweeps for each."
+        )

@@ -60,26 +60,11 @@ class Posterior:
     @functools.cached_property
     def density(self) -> Any:
         """The posterior mean, which is also the density of a new observation."""
-        each = self._single().draws
-        first = jax.tree.map(lambda leaf: leaf[0, 0], each)
-        weights: Numbers
-        alpha: Numbers
-        if not isinstance(each, BetaMixture | DirichletMixture):
-            return first._replace(_values=each.weights.mean(axis=(0, 1)))
-        weights, alpha = (
-            each.weights.ravel() / self.order.size,
-            lax.collapse(each.concentration, 0, 3),
-        )
-        order = self.max_order
-        if not is_traced(each):
-            alpha, place = np.unique(np.asarray(alpha), axis=0, return_inverse=True)
-            weights = np.bincount(place.ravel(), np.asarray(weights)).astype(alpha.dtype)
-        if isinstance(each, DirichletMixture) or order > _LARGEST_ELEVATION:
-            return first._replace(_values=jnp.asarray(weights), concentration=jnp.asarray(alpha))
-        elevated = _elevate(weights, alpha, order)
-        return Bernstein._from_fields(
-            _values=elevated / elevated.sum(), low=first.low, high=first.high
-        )
+        if is_traced(self):
+            return self._average()
+        # The result is kept, so it must be concrete even if it is first asked for inside `jit`.
+        with jax.ensure_compile_time_eval():
+            return self._average()
 
     def pdf(self, points: Any) -> Array:
         """Each draw's density, with shape `(chains, draws, points)`."""
@@ -198,6 +183,28 @@ class Posterior:
         support = jax.tree.map(lambda leaf: leaf[0, 0], self.draws)._describe_support()
         size = f"{chains} chains of {count:,} draws"
         return f"Posterior({size}, {support}, max_order={self.max_order:,})"
+
+    def _average(self) -> Any:
+        each = self._single().draws
+        first = jax.tree.map(lambda leaf: leaf[0, 0], each)
+        weights: Numbers
+        alpha: Numbers
+        if not isinstance(each, BetaMixture | DirichletMixture):
+            return first._replace(_values=each.weights.mean(axis=(0, 1)))
+        weights, alpha = (
+            each.weights.ravel() / self.order.size,
+            lax.collapse(each.concentration, 0, 3),
+        )
+        order = self.max_order
+        if not is_traced(each):
+            alpha, place = np.unique(np.asarray(alpha), axis=0, return_inverse=True)
+            weights = np.bincount(place.ravel(), np.asarray(weights)).astype(alpha.dtype)
+        if isinstance(each, DirichletMixture) or order > _LARGEST_ELEVATION:
+            return first._replace(_values=jnp.asarray(weights), concentration=jnp.asarray(alpha))
+        elevated = _elevate(weights, alpha, order)
+        return Bernstein._from_fields(
+            _values=elevated / elevated.sum(), low=first.low, high=first.high
+        )
 
     def _single(self) -> "Posterior":
         if self.status.ndim:

@@ -23,6 +23,7 @@ def post(eruptions):
 
 def test_the_mean_density_is_the_mean_of_the_draws(post):
     points = np.linspace(1, 6, 9)
+    assert_allclose(jax.jit(lambda x: post.density.cdf(x))(6.0), 1)
     assert isinstance(post.density, jb.Bernstein)
     assert post.pdf(points).shape == (4, 1000, 9)
     assert_allclose(post.density.pdf(points), post.pdf(points).mean(axis=(0, 1)), rtol=1e-3)

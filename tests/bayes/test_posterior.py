@@ -56,7 +56,10 @@ def test_likelihoods_and_the_summary(post):
     assert "density at row" in pickle.loads(pickle.dumps(post)).summary()
 
 
-def test_chains_that_disagree_are_reported_and_arviz_gets_the_labels(skye, capsys):
+def test_chains_that_disagree_are_reported_and_arviz_gets_the_labels(skye, capsys, monkeypatch):
+    # NumPyro hides its progress bar where it sees either of these.
+    for name in ["CI", "PYTEST_XDIST_WORKER"]:
+        monkeypatch.delenv(name, raising=False)
     with pytest.warns(RuntimeWarning, match="chains disagree"):
         post = jb.sample_posterior(KEY, skye, warmup=0, draws=6, sweeps=1)
     assert "6/6" in capsys.readouterr().err

@@ -6,7 +6,6 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
@@ -52,9 +51,3 @@ def choose(log_weights: Array, uniform: Array) -> Array:
     weights = jnp.exp(log_weights - functools.reduce(jnp.maximum, log_weights))
     *sums, total = itertools.accumulate(weights)
     return sum(((each < uniform * total).astype(jnp.int32) for each in sums), jnp.int32(0))
-
-
-def first_true(flags: Array) -> Array:
-    """The first index on the last axis where `flags` holds; its length if none does."""
-    count = flags.shape[-1]
-    return jnp.min(jnp.where(flags, np.arange(count, dtype=np.int32), np.int32(count)), axis=-1)

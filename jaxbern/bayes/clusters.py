@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxbern.bayes.base import over_parts
-from jaxbern.bayes.chance import first_true
 from jaxbern.bayes.setting import Setting
+from jaxbern.numerics.precision import at_largest
 
 LOG_ZERO = -1e6
 """Stands in for log 0. A start that misses a row's zero can then find its way out."""
@@ -69,9 +68,4 @@ def real_mode(centre: Array, order: Array) -> Array:
 def complete(powers: Array, centre: Array, order: Array) -> Array:
     """`powers` with its largest part set to what the others leave of the degree."""
     spare = order[..., None] - 1 - over_parts(powers)[..., None]
-    return powers + largest_part(centre) * spare
-
-
-def largest_part(centre: Array) -> Array:
-    best = first_true(centre == centre.max(axis=-1, keepdims=True))
-    return np.arange(centre.shape[-1]) == best[..., None]
+    return powers + at_largest(centre) * spare

@@ -43,7 +43,7 @@ def model(
     template = jax.tree.map(jnp.asarray, data.template(listed=True))
     points = jnp.asarray(to_shares(data.sample).values.astype(jax.tree.leaves(template)[0].dtype))
     points = jnp.where(data.sample.status == Status.OK, points, jnp.nan)
-    concentration = prior.concentration_prior if prior.learns_concentration else prior.concentration
+    concentration = prior.concentration_prior
     logits = on_lattice(
         simplex_basis(points, order),
         masses(read_base(prior.base, data), order, points.dtype),

@@ -61,5 +61,5 @@ class Prior:
 
     @property
     def concentration_prior(self) -> Any:
-        """The distribution of M, if it is learned."""
+        """The distribution of M, or its value if it is fixed."""
         return dist.Gamma(2.0, 1.0) if self.concentration is None else self.concentration

@@ -113,9 +113,7 @@ def sample_posterior(
     known = _Known(template, rows, data.sample.status, log_width)
 
     if listed:
-        concentration = (
-            prior.concentration_prior if prior.learns_concentration else prior.concentration
-        )
+        concentration = prior.concentration_prior
         arguments = key, known, points, base, concentration, top, run
         posterior = (_on_lattice if run.progress else _on_lattice_compiled)(*arguments)
     else:

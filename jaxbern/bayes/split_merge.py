@@ -11,9 +11,10 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from jaxbern.bayes.chance import Uniforms, first_true
-from jaxbern.bayes.clusters import Clusters, complete, largest_part, log_joint, real_mode
+from jaxbern.bayes.chance import Uniforms
+from jaxbern.bayes.clusters import Clusters, complete, log_joint, real_mode
 from jaxbern.bayes.setting import Setting
+from jaxbern.numerics.precision import at_largest, first_true
 from jaxbern.polynomials.dirichlet_sums import log_height
 
 _EM_STEPS = 3
@@ -108,7 +109,7 @@ def _propose(
     atoms = jnp.where(fresh[:, None], drawn, present)
     below = jnp.where(atoms == 0, -jnp.inf, (atoms - 0.5 - mode) / scale)
     each = _log_between(below, (atoms + 0.5 - mode) / scale)
-    return atoms, log_chance + jnp.sum(each, axis=1, where=~largest_part(centre))
+    return atoms, log_chance + jnp.sum(each, axis=1, where=~at_largest(centre))
 
 
 def _log_between(low: Array, high: Array) -> Array:

@@ -33,6 +33,18 @@ def rounding(dtype: np.dtype, *arrays: Numbers) -> float:
     return max(float(np.finfo(each).eps) for each in (dtype, *map(float_dtype, arrays)))
 
 
+def first_true(flags: Numbers) -> Numbers:
+    """The first index on the last axis where `flags` holds; its length if none does."""
+    count = flags.shape[-1]
+    return jnp.min(jnp.where(flags, np.arange(count, dtype=np.int32), np.int32(count)), axis=-1)
+
+
+def at_largest(values: Numbers) -> Numbers:
+    """True at the first largest value on the last axis: an `argmax` that survives local float64."""
+    best = first_true(values == values.max(axis=-1, keepdims=True))
+    return np.arange(values.shape[-1], dtype=np.int32) == best[..., None]
+
+
 def to_rounding(low: Numbers, high: Numbers, eps: float) -> tuple[Numbers, Numbers]:
     """The least and greatest values that count as inside a support: 0.1 + 0.2 is in (0, 0.3)."""
     return low - eps * abs(low), high + eps * abs(high)

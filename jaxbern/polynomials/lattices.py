@@ -15,6 +15,7 @@ from jax import Array, lax
 from scipy.special import gammaln
 
 from jaxbern.numerics.arrays import Numbers, as_order, as_size
+from jaxbern.numerics.precision import at_largest
 
 MAX_PARTS = 100
 MAX_COMPONENTS = 1_000_000
@@ -124,10 +125,8 @@ def nearest(shares: Array, degree: Array) -> Array:
     parts = shares.shape[-1]
 
     def give_one(_: int, powers: Array) -> Array:
-        gain = shares / (powers + 1)
-        best = gain == gain.max(axis=-1, keepdims=True)
-        first = jnp.min(jnp.where(best, jnp.arange(parts), parts), axis=-1, keepdims=True)
         short = powers.sum(axis=-1, keepdims=True) < degree
-        return powers + (short & (jnp.arange(parts) == first))
+        return powers + (short & at_largest(shares / (powers + 1)))
 
-    return lax.fori_loop(0, parts - 1, give_one, jnp.floor(degree * shares))
+    # Rounding can put every part just below a whole number, so each may be one short.
+    return lax.fori_loop(0, parts, give_one, jnp.floor(degree * shares))

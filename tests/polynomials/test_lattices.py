@@ -46,6 +46,10 @@ def test_the_nearest_point_is_the_highest_component(x64, rng):
     assert_array_equal(nearest(jnp.asarray(y), 11) + 1, all_alphas(12, 4)[heights.argmax(axis=1)])
 
 
+def test_the_nearest_point_keeps_its_degree_when_every_part_is_rounded_down(x64):
+    assert_array_equal(nearest(jnp.array([0.35, 0.65]) - 1e-9, 20), [7, 13])
+
+
 def test_the_operator_of_one_variable_has_the_known_second_moment(dtype, tol):
     u = np.linspace(0, 1, 5)
     result = jb.bernstein_operator(lambda t: t**2 - 3, u, 10)

@@ -11,6 +11,7 @@ from jaxbern.constraints.composition_rows import Measure
 from jaxbern.estimation.likelihood import sums
 from jaxbern.estimation.likelihood.newton import Offer, Scorer, best_places
 from jaxbern.estimation.likelihood.sums import Atoms, Data
+from jaxbern.numerics.precision import at_largest
 from jaxbern.polynomials.dirichlet_sums import log_height
 from jaxbern.polynomials.lattices import look_up, nearest, neighbours, order_with, position
 
@@ -100,12 +101,8 @@ class Climb(NamedTuple):
         gain, loss = self._price_changes(here, scorer)
         merit = scorer.care * beside + gain[:, :, None] + loss[:, None]
         merit = jnp.where((starts[:, None] > 0) & ~np.eye(parts, dtype=bool), merit, -jnp.inf)
-        best = merit.reshape(count, -1)
-        move = jnp.min(
-            jnp.where(best == best.max(axis=1, keepdims=True), jnp.arange(parts**2), parts**2),
-            axis=1,
-        )
-        taker, giver = (jax.nn.one_hot(part, parts) for part in jnp.divmod(move, parts))
+        move = at_largest(merit.reshape(count, -1)).reshape(merit.shape)
+        taker, giver = move.sum(axis=2), move.sum(axis=1)
         room = jnp.sum(giver * starts, axis=1, keepdims=True)
         strides = starts + jnp.minimum(np.array(_STRIDES)[:, None, None], room) * (taker - giver)
 
@@ -123,11 +120,7 @@ class Climb(NamedTuple):
         scores = scorer(sums.weighted_sums(data, v, tried), tried).reshape(-1, count)
         # A start is offered as it stands and by its best move, since it may be in use already.
         top = scores[1:].max(axis=0)
-        first = jnp.min(
-            jnp.where(scores[1:] == top, jnp.arange(1, len(trials))[:, None], len(trials) - 1),
-            axis=0,
-        )
-        moved = trials[first, jnp.arange(count)]
+        moved = jnp.sum(at_largest(scores[1:].T).T[..., None] * trials[1:], axis=0)
         return jnp.concatenate([moved, trials[1], starts]), jnp.concatenate(
             [top, scores[1], scores[0]]
         )
@@ -135,8 +128,7 @@ class Climb(NamedTuple):
     def _price_changes(self, here: Atoms, scorer: Scorer) -> tuple[Array, Array]:
         """How the constraints' share of the score changes if a part gains a unit, or loses one."""
         count, parts = here.powers.shape
-        largest = here.powers == here.powers.max(axis=1, keepdims=True)
-        partner = largest & (jnp.cumsum(largest, axis=1) == 1)
+        partner = at_largest(here.powers)
         steps = np.array([1.0, -1.0])[:, None, None, None] * (np.eye(parts) - partner[:, None])
         moved = jnp.maximum(here.powers[:, None] + steps, 0).reshape(-1, parts)
         entries = self._atoms(moved, roughly=True).entries

@@ -132,15 +132,20 @@ class Posterior:
             return [f"The data are not valid: {Status(int(self.status)).message}."]
         judged = {k: v for k, v in self.r_hat.items() if k not in ("order", "concentration")}
         worst = max(judged, key=judged.__getitem__)
-        found = {
-            f"The chains disagree: R-hat is {judged[worst]:.2f} for the {worst}. Raise warmup, "
-            "draws or sweeps.": judged[worst] > LARGEST_R_HAT,
-            f'NUTS diverged at {self.divergences} draws. Use sampler="gibbs".': self.divergences
-            > 0,
-            f"Too few atoms: {self.unresolved:.0%} of the draws may be affected. Raise "
-            "Prior.atoms.": self.unresolved > MOST_UNRESOLVED,
-        }
-        return [text for text, present in found.items() if present]
+        found = []
+        if judged[worst] > LARGEST_R_HAT:
+            found.append(
+                f"The chains disagree: R-hat is {judged[worst]:.2f} for the {worst}. Raise warmup, "
+                "draws or sweeps."
+            )
+        if self.divergences:
+            found.append(f'NUTS diverged at {self.divergences} draws. Use sampler="gibbs".')
+        if self.unresolved > MOST_UNRESOLVED:
+            found.append(
+                f"Too few atoms: {self.unresolved:.0%} of the draws may be affected. Raise "
+                "Prior.atoms."
+            )
+        return found
 
     def summary(self) -> str:
         """A table of the monitored quantities, and any problems."""

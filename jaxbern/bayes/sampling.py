@@ -16,7 +16,6 @@ from jaxbern.bayes.kernel import AtomKernel
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS, Prior
 from jaxbern.bayes.setting import Setting, choose_max_order, choose_sweeps, make_setting
-from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.estimation.domains import IntervalData, read_data
 from jaxbern.estimation.fitting import Support
@@ -93,8 +92,7 @@ def sample_posterior(
         as_size(draws, "number of draws", 1, 10**7),
         bool(progress) and not traced,
     )
-    interval = isinstance(data, IntervalData)
-    kind = "interval" if interval else "simplex"
+    kind = "interval" if isinstance(data, IntervalData) else "simplex"
     top = as_order(
         order if order is not None else prior.max_order or choose_max_order(shares, kind),
         data.largest_order,
@@ -103,8 +101,6 @@ def sample_posterior(
     listed = order is not None and sampler != "gibbs" and components <= MAX_NUTS_COMPONENTS
     listed = listed and len(shares.values) * components <= model.MAX_TABLE
     template = data.template(listed)
-    if interval and not listed:
-        template = BetaMixture._from_fields(**vars(template), concentration=None)
     dtype = jax.tree.leaves(template)[0].dtype
     with jax.enable_x64():
         rows, points, log_width = (

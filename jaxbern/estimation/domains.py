@@ -13,6 +13,7 @@ from jaxbern.constraints.moments import Constraint, Mean
 from jaxbern.constraints.reading import read_targets
 from jaxbern.constraints.rows import Frame, rows_in_lanes
 from jaxbern.distributions.bernstein import Bernstein
+from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.distributions.simplex_bernstein import SimplexBernstein
@@ -38,7 +39,10 @@ class IntervalData:
 
     def template(self, listed: bool) -> Mixture:
         """The fitted density, without its components."""
-        return Bernstein._from_fields(_values=None, low=self.sample.low, high=self.sample.high)
+        fields = {"_values": None, "low": self.sample.low, "high": self.sample.high}
+        if listed:
+            return Bernstein._from_fields(**fields)
+        return BetaMixture._from_fields(**fields, concentration=None)
 
     def rows(self, order: int, listed: bool) -> tuple[Rows, Array | Measure, Array]:
         """The rows' bounds, their entries, and whether each constraint makes sense."""

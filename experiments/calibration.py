@@ -5,7 +5,6 @@ of a quantity of the true density among the posterior's draws is uniform.
 """
 
 import argparse
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,6 +12,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import jaxbern as jb
+from experiments.figures import parse, save
 
 ROWS, KEPT, THINNING, BINS, STICKS = 25, 19, 12, 10, 80
 CASES = {
@@ -79,9 +79,8 @@ def ranks(parts, sampler, order, prior, repetitions):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--figure", type=Path, default=Path("output/calibration.png"))
     parser.add_argument("--repetitions", type=int, default=300)
-    arguments = parser.parse_args()
+    arguments = parse(parser, "calibration")
     figure = Figure(figsize=(9, 6.5), layout="constrained")
     print("p-values of a chi-square test that the ranks are uniform")
     for axes, (case, settings) in zip(
@@ -94,9 +93,7 @@ def main():
             ax.axhline(counts.mean(), color="black", linestyle="--")
             ax.set(title=case, xlabel=f"rank of the {name}")
             print(f"{case:<32}{name:<18}{stats.chisquare(counts).pvalue:6.3f}", flush=True)
-    arguments.figure.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(arguments.figure, dpi=110)
-    print(f"\nSaved {arguments.figure}")
+    save(figure, arguments)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import jaxbern as jb
+from experiments.figures import parse, save
 
 SUPPORT, ORDER = (1.5, 5.5), 30
 REPETITIONS, N, STUDY_ORDER = 1000, 200, 20
@@ -72,15 +73,12 @@ def monte_carlo(ax):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--figure", type=Path, default=Path("output/demo.png"))
-    path = parser.parse_args().figure
+    arguments = parse(parser, "demo")
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
     old_faithful(left)
     monte_carlo(right)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
-    print(f"\nSaved {path}")
+    save(figure, arguments)
 
 
 if __name__ == "__main__":

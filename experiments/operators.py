@@ -5,7 +5,6 @@ integrated by a Gauss-Legendre rule that is exact for it. The sample grows with 
 """
 
 import argparse
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import jaxbern as jb
+from experiments.figures import parse, save
 
 STYLES = {1: ("#D55E00", "s--"), 2: ("#0072B2", "o-")}
 
@@ -52,9 +52,8 @@ def measure(truth, order, definition):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--figure", type=Path, default=Path("output/operators.png"))
     parser.add_argument("--orders", type=int, nargs="+", default=[5, 10, 20, 40, 80])
-    arguments = parser.parse_args()
+    arguments = parse(parser, "operators")
     orders = arguments.orders
     with jax.enable_x64():
         truth = jb.DirichletMixture([0.6, 0.4], [[2.0, 3.0, 1.0], [5.0, 1.5, 4.0]])
@@ -77,9 +76,7 @@ def main():
         ax.minorticks_off()
     ax.set_ylim(bottom=0)
     ax.legend(frameon=False)
-    arguments.figure.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(arguments.figure, dpi=110)
-    print(f"\nSaved {arguments.figure}")
+    save(figure, arguments)
 
 
 if __name__ == "__main__":

@@ -6,13 +6,17 @@ from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.sampling import sample_posterior
 from jaxbern.bayes.weights import sample_logits
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
+from jaxbern.constraints.parametrisations import project_weights, reachable_means, softmax_weights
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.simplex_bernstein import SimplexBernstein
+from jaxbern.distributions.transform import CdfTransform
 from jaxbern.estimation.fitting import fit, fit_path
+from jaxbern.estimation.minimize import minimize
 from jaxbern.estimation.pdca import pdca
 from jaxbern.estimation.result import Fit
+from jaxbern.estimation.wls import wls_objective
 from jaxbern.inputs.compositions import Simplex
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.bases import basis, cdf_basis, simplex_basis
@@ -24,6 +28,7 @@ from jaxbern.polynomials.operators import bernstein_operator, simplex_operator
 __all__ = [
     "Bernstein",
     "BetaMixture",
+    "CdfTransform",
     "DirichletMixture",
     "Expectation",
     "Fit",
@@ -43,10 +48,15 @@ __all__ = [
     "fit",
     "fit_path",
     "lattice",
+    "minimize",
     "model",
     "pdca",
+    "project_weights",
+    "reachable_means",
     "sample_logits",
     "sample_posterior",
     "simplex_basis",
     "simplex_operator",
+    "softmax_weights",
+    "wls_objective",
 ]

@@ -14,6 +14,7 @@ from jaxbern.bayes import sweep
 from jaxbern.bayes.chance import Uniforms
 from jaxbern.bayes.setting import Setting
 from jaxbern.bayes.sweep import Draw
+from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.lanes import each_lane
 
 
@@ -92,7 +93,9 @@ class AtomKernel(MCMCKernel):
             return cast(function(key, *cast(arguments, np.float64)), self._dtype)
 
         words = jax.random.bits(key, (2,), jnp.uint32)
-        return each_lane(inner, len(setting.points) * setting.atoms)(words, setting, *others)
+        return each_lane(inner, len(setting.points) * setting.atoms)(
+            words, *constant((setting, *others))
+        )
 
 
 def _start(key: Array, setting: Setting) -> tuple[Record, Array]:

@@ -11,14 +11,18 @@ from jax import Array
 from jaxbern.bayes.base import Base, read_base
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.weights import sample_logits
+from jaxbern.constraints.domains import Domain, read_data
+from jaxbern.constraints.moments import Constraints
+from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.mixture import Mixture
-from jaxbern.estimation.domains import read_data
 from jaxbern.inputs.shares import to_shares
-from jaxbern.numerics.arrays import as_order
-from jaxbern.numerics.status import Status
+from jaxbern.numerics.arrays import Numbers, as_order, is_traced
+from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.bases import simplex_basis
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattices import count_components, exponents
+from jaxbern.solvers.simplex_qp import Rows
+from jaxbern.solvers.tilt import tilt
 
 MAX_TABLE = 10**8
 """The limit on rows times components: the model holds every component's density at every row."""
@@ -27,14 +31,18 @@ _DEFAULT = Prior()
 
 
 def model(
-    x: Any, support: Any = None, order: int | None = None, prior: Prior = _DEFAULT
+    x: Any,
+    support: Any = None,
+    order: int | None = None,
+    prior: Prior = _DEFAULT,
+    constraints: Constraints = (),
 ) -> Mixture:
     """A NumPyro model of `x` at a fixed order, which returns the density.
 
     It records `"weights"`, `"log_likelihood"` on the unit scale and, if learned, `"concentration"`.
     The arguments are those of `sample_posterior`, which is the way to a random order.
     """
-    data, order = read_data(x, support, []), as_order(order, MAX_ORDER)
+    data, order = read_data(x, support, list_constraints(constraints)), as_order(order, MAX_ORDER)
     if len(data.sample.values) * count_components(order, data.parts) > MAX_TABLE:
         raise ValueError(
             f"The model takes at most {MAX_TABLE:,} rows times components. Lower the order, or "
@@ -42,14 +50,34 @@ def model(
         )
     template = jax.tree.map(jnp.asarray, data.template(listed=True))
     points = jnp.asarray(to_shares(data.sample).values.astype(jax.tree.leaves(template)[0].dtype))
-    points = jnp.where(data.sample.status == Status.OK, points, jnp.nan)
+    rows, status = feasible_rows(data, order)
+    points = jnp.where(status == Status.OK, points, jnp.nan)
     concentration = prior.concentration_prior
     logits = on_lattice(
         simplex_basis(points, order),
         masses(read_base(prior.base, data), order, points.dtype),
         concentration,
+        rows,
     )
     return template._replace(_values=logits, _in_logs=True)
+
+
+def feasible_rows(data: Domain, order: int) -> tuple[Rows | None, Numbers]:
+    """The constraints' rows, if there are any, and the status of the data and of those."""
+    if not data.constraints:
+        return None, data.sample.status
+    rows, valid = data.listed_rows(order)
+    with jax.enable_x64():
+        status = _judge(rows, valid, data.sample.status)
+    if not is_traced(status) and status != Status.OK:
+        raise ValueError(data.explain(Status(int(status)), order))
+    return rows, status
+
+
+@jax.jit
+def _judge(rows: Rows, valid: Array, status: Array) -> Array:
+    solved = tilt(jnp.zeros(rows.matrix.shape[1]), rows)[1]
+    return first_failure(judge_targets(status, valid), solved)
 
 
 def masses(base: Base, order: int, dtype: np.dtype) -> Array:
@@ -58,11 +86,17 @@ def masses(base: Base, order: int, dtype: np.dtype) -> Array:
     return jnp.maximum(jax.nn.softmax(logs), 1e-15).astype(dtype)
 
 
-def on_lattice(table: Array, masses: Array, concentration: Any) -> Array:
+def on_lattice(table: Array, masses: Array, concentration: Any, rows: Rows | None) -> Array:
     """The model, given each component's density at each row. It returns the logits."""
     if isinstance(concentration, numpyro.distributions.Distribution):
         concentration = numpyro.sample("concentration", concentration)
-    logits = sample_logits("weights", concentration * masses, len(table))
+    logits = sample_logits(
+        "free_weights" if rows else "weights", concentration * masses, len(table)
+    )
+    if rows:
+        logits, status = tilt(logits, rows)
+        logits = jnp.where(status == Status.OK, logits, jnp.nan)
+        numpyro.deterministic("weights", jnp.exp(logits))
     logs = jnp.log(jnp.matmul(table, jnp.exp(logits), precision="highest"))
     numpyro.factor("rows", numpyro.deterministic("log_likelihood", logs.sum()))
     return logits

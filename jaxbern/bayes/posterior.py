@@ -139,7 +139,10 @@ class Posterior:
                 "draws or sweeps."
             )
         if self.divergences:
-            found.append(f'NUTS diverged at {self.divergences} draws. Use sampler="gibbs".')
+            found.append(
+                f"NUTS diverged at {self.divergences} draws. Raise warmup or, without constraints, "
+                'use sampler="gibbs".'
+            )
         if self.unresolved > MOST_UNRESOLVED:
             found.append(
                 f"Too few atoms: {self.unresolved:.0%} of the draws may be affected. Raise "

@@ -16,8 +16,10 @@ from jaxbern.bayes.kernel import AtomKernel
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS, Prior
 from jaxbern.bayes.setting import Setting, choose_max_order, choose_sweeps, make_setting
+from jaxbern.constraints.domains import IntervalData, read_data
+from jaxbern.constraints.moments import Constraints
+from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.mixture import Mixture
-from jaxbern.estimation.domains import IntervalData, read_data
 from jaxbern.estimation.fitting import Support
 from jaxbern.inputs.shares import to_shares
 from jaxbern.numerics.arrays import as_order, as_size, is_traced
@@ -57,6 +59,7 @@ def sample_posterior(
     support: Support = None,
     order: int | None = None,
     prior: Prior = _DEFAULT,
+    constraints: Constraints = (),
     *,
     sampler: Literal["auto", "nuts", "gibbs"] = "auto",
     chains: int = 4,
@@ -70,6 +73,8 @@ def sample_posterior(
     Args:
         x, support: as for `fit`.
         order: a fixed order, or None for a random one.
+        constraints: as for `softmax_weights`, through which every draw of the weights passes. They
+            need NUTS at a fixed order.
         sampler: `"nuts"` moves the weights by NUTS with the allocations summed out, and `"gibbs"`
             draws them conjugately. `"auto"` is NUTS at a fixed order of up to 1,000 components.
         sweeps: Gibbs sweeps for each draw. None takes 2 for one variable, and otherwise up to 24.
@@ -82,7 +87,7 @@ def sample_posterior(
         raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
     if not isinstance(prior, Prior):
         raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
-    data = read_data(x, support, [])
+    data = read_data(x, support, list_constraints(constraints))
     shares, base = to_shares(data.sample), read_base(prior.base, data)
     key = key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
     traced = is_traced(jnp.copy(key), shares, prior.concentration)
@@ -100,17 +105,23 @@ def sample_posterior(
     components = count_components(top, data.parts)
     listed = order is not None and sampler != "gibbs" and components <= MAX_NUTS_COMPONENTS
     listed = listed and len(shares.values) * components <= model.MAX_TABLE
+    if data.constraints and not listed:
+        raise ValueError(
+            f'Constraints need sampler="nuts" or "auto" at a fixed order, with at most '
+            f"{MAX_NUTS_COMPONENTS:,} components and {model.MAX_TABLE:,} rows times components."
+        )
+    limits, status = model.feasible_rows(data, top)
     template = data.template(listed)
     dtype = jax.tree.leaves(template)[0].dtype
     with jax.enable_x64():
         rows, points, log_width = (
             array.astype(dtype) for array in (data.sample.values, shares.values, shares.log_width)
         )
-    known = _Known(template, rows, data.sample.status, log_width)
+    known = _Known(template, rows, status, log_width)
 
     if listed:
         concentration = prior.concentration_prior
-        arguments = key, known, points, base, concentration, top, run
+        arguments = key, known, points, (base, concentration, limits), top, run
         posterior = (_on_lattice if run.progress else _on_lattice_compiled)(*arguments)
     else:
         setting = make_setting(points, base, prior, order, top)
@@ -160,11 +171,12 @@ class _Known(NamedTuple):
 
 
 def _on_lattice(
-    key: Array, known: _Known, points: Array, base: Base, concentration: Any, order: int, run: _Run
+    key: Array, known: _Known, points: Array, prior: tuple[Base, Any, Any], order: int, run: _Run
 ) -> Posterior:
+    base, concentration, limits = prior
     table = simplex_basis(known.usable(points), order)
     kernel = NUTS(model.on_lattice, adapt_mass_matrix=False, target_accept_prob=0.9)
-    mcmc = run(kernel, key, table, model.masses(base, order, points.dtype), concentration)
+    mcmc = run(kernel, key, table, model.masses(base, order, points.dtype), concentration, limits)
     samples = mcmc.get_samples(group_by_chain=True)
     shape = samples["log_likelihood"].shape
     return known.posterior(
@@ -197,7 +209,7 @@ def _on_atoms(
     )
 
 
-_on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(5, 6))
+_on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(4, 5))
 _on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))
 
 

@@ -3,14 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax import Array, lax
 from jax.tree_util import Partial
 
 from jaxbern.constraints.moments import Constraint, Expectation, Mean
@@ -18,7 +16,9 @@ from jaxbern.constraints.reading import read_limits
 from jaxbern.constraints.rows import LARGEST_ENTRY, LEAST_TOLERANCE
 from jaxbern.inputs.compositions import Compositions
 from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
+from jaxbern.numerics.closures import as_pytree
 from jaxbern.numerics.frames import Labels, read_labelled
+from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import rounding
 from jaxbern.polynomials import cubature
 from jaxbern.polynomials.closure import row_sums, sums_to
@@ -76,7 +76,7 @@ def composition_rows(
                 "Expectation, such as of (y[0] - mean) ** 2 or of y[0] <= value."
             )
     with jax.enable_x64():
-        units, bounds, valid = _scale(targets)
+        units, bounds, valid = _scale_lanes(targets)
     return CompositionRows(Measure(functions, units), bounds, valid)
 
 
@@ -115,20 +115,30 @@ def _read_mean(constraint: Mean, sample: Compositions, labels: Labels) -> _Targe
 
     exact, *limits = read_limits(constraint, read)
     eps = np.float64(rounding(sample.total.dtype, *jax.tree.leaves(limits)))
-    xp = namespace(limits, sample.total)
+    lower, upper = (
+        np.full(parts, default) if limit is None else limit
+        for limit, default in zip(limits, (-np.inf, np.inf), strict=True)
+    )
     with jax.enable_x64(), np.errstate(all="ignore"):
-        lower, upper = (
-            xp.full(parts, default) if limit is None else xp.asarray(limit, np.float64)
-            for limit, default in zip(limits, (-np.inf, np.inf), strict=True)
-        )
-        if exact:
-            total = row_sums(xp, lower)
-            sound = (sums_to(total, 1) | sums_to(total, sample.total)) & (lower >= 0).all()
-            lower = upper = xp.where(sound, lower / total, np.nan)
-        else:
-            # A bound above 1 is a percentage, which would silently bind nothing.
-            lower, upper = (xp.where((a > 1) & (a < np.inf), np.nan, a) for a in (lower, upper))
+        as_shares = _as_shares_traced if is_traced(limits, sample.total) else _as_shares
+        lower, upper = as_shares(exact, lower, upper, sample.total)
     return _Target(lower, upper, None, eps)
+
+
+def _as_shares(exact: bool, lower: Numbers, upper: Numbers, whole: Numbers) -> list[Numbers]:
+    xp = namespace(lower, upper, whole)
+    lower, upper = (xp.asarray(limit, np.float64) for limit in (lower, upper))
+    if exact:
+        total = row_sums(xp, lower)
+        sound = (sums_to(total, 1) | sums_to(total, whole)) & (lower >= 0).all()
+        return [xp.where(sound, lower / total, np.nan)] * 2
+    # A bound above 1 is a percentage, which would silently bind nothing.
+    return [xp.where((a > 1) & (a < np.inf), np.nan, a) for a in (lower, upper)]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _as_shares_traced(exact: bool, *arrays: Array) -> list[Array]:
+    return each_lane(functools.partial(_as_shares, exact), arrays[0].size)(*arrays)
 
 
 def _read_expectation(
@@ -142,7 +152,7 @@ def _read_expectation(
     )
     one = jax.ShapeDtypeStruct((parts,), dtype)
     accurate, rough = (
-        _for_each(functools.partial(rule, constraint.function), one)
+        Partial(_for_each, as_pytree(functools.partial(rule, constraint.function), one))
         for rule in (cubature.expectation, cubature.rough_expectation)
     )
     # The components at the vertices and the centre show the function's scale.
@@ -157,25 +167,16 @@ def _read_expectation(
     return (accurate, rough), _Target(lower, upper, spread, eps)
 
 
-def _for_each(function: Callable[[Array], Array], example: jax.ShapeDtypeStruct) -> Partial:
-    """`function` for many components, as a pytree whose leaves are the tracers it closes over.
-
-    Tracing it here also keeps a user's function in the caller's precision inside the solver.
-    """
-    traced = jax.make_jaxpr(function)(example)
-    program = traced.jaxpr
-    fixed = [None if is_traced(constant) else constant for constant in traced.consts]
-
-    def apply(tracers: list[Array], alpha: Array) -> Array:
-        rest = iter(tracers)
-        constants = [next(rest) if constant is None else constant for constant in fixed]
-        one = jaxpr_as_fun(ClosedJaxpr(program, constants))
-        return cubature.for_each(lambda a: one(a)[0], alpha.astype(example.dtype))[:, None]
-
-    return Partial(apply, [constant for constant in traced.consts if is_traced(constant)])
+def _for_each(function: Partial, alpha: Array) -> Array:
+    return cubature.for_each(function, alpha)[:, None]
 
 
 @jax.jit
+def _scale_lanes(targets: list[_Target]) -> tuple[Array, Rows, Array]:
+    elements = sum(map(jnp.size, jax.tree.leaves(targets)))
+    return each_lane(_scale, elements)(targets) if targets else _scale(targets)
+
+
 def _scale(targets: list[_Target]) -> tuple[Array, Rows, Array]:
     """Each row's unit, its bounds in that unit, and whether each constraint makes sense."""
     columns, valid = [jnp.zeros((4, 0))], []
@@ -187,7 +188,7 @@ def _scale(targets: list[_Target]) -> tuple[Array, Rows, Array]:
             limit = jnp.where(abs(lower) < abs(upper), lower, upper)
             limit = jnp.where(jnp.isinf(limit), 0.0, limit)
             size = abs(limit) + jnp.min(jnp.sum(abs(spread[0] - limit) * spread[1], axis=1))
-            unit = jnp.where(size > 0, size, 1.0)
+            unit = lax.stop_gradient(jnp.where(size > 0, size, 1.0))
             sound &= jnp.all(abs(jnp.sum(spread[0] * spread[1], axis=1)) <= LARGEST_ENTRY * unit)
         tolerance = jnp.maximum(eps, LEAST_TOLERANCE) + 0 * unit
         columns.append(jnp.stack([unit, lower / unit, upper / unit, tolerance]))

@@ -1,8 +1,8 @@
 """What a user knows about the density. Each is an equality, or one or two bounds."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import jax
 from jax import Array
@@ -27,6 +27,9 @@ class Constraint:
             if argument is not None
         ]
         return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+Constraints: TypeAlias = Constraint | Iterable[Constraint]
 
 
 def _show(argument: Any) -> str:

@@ -1,16 +1,18 @@
 """Targets as linear rows on the weights, on the unit scale, in float64."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.reading import Target
+from jaxbern.numerics.derivatives import with_derivative
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.polynomials.bases import basis, cdf_basis, component_moments
 from jaxbern.polynomials.quadrature import unit_rule
@@ -53,7 +55,7 @@ def constraint_rows(targets: list[Target], frame: Frame, order: int) -> tuple[Ro
         rows += own
         valid.append(sound)
     matrix, lower, upper, tolerance = (jnp.array([row[k] for row in rows], float) for k in range(4))
-    tolerance = jnp.maximum(tolerance, LEAST_TOLERANCE)
+    tolerance = lax.stop_gradient(jnp.maximum(tolerance, LEAST_TOLERANCE))
     return Rows(matrix.reshape(-1, order), lower, upper, tolerance), jnp.array(valid, bool)
 
 
@@ -61,12 +63,20 @@ def constraint_rows(targets: list[Target], frame: Frame, order: int) -> tuple[Ro
 def rows_in_lanes(targets: list[Target], frame: Frame, order: int) -> tuple[Rows, Array]:
     """`constraint_rows`, in float64 under any transformation."""
     elements = sum(leaf.size for leaf in jax.tree.leaves(targets)) + order
-    return each_lane(functools.partial(constraint_rows, order=order), elements)(targets, frame)
+    build = functools.partial(constraint_rows, order=order)
+    rows, valid = each_lane(build, elements)(*lax.stop_gradient((targets, frame)))
+    return with_derivative((rows, valid), valid.all(), build, targets, frame, elements=elements)
 
 
-def _limits(target: Target) -> tuple[Array, Array]:
+def _limits(target: Target, rescale: Callable[[Array], Array] = jnp.asarray) -> tuple[Array, ...]:
     least = -jnp.inf if target.at_least is None else target.at_least
-    return jnp.asarray(least), jnp.asarray(jnp.inf if target.at_most is None else target.at_most)
+    most = jnp.inf if target.at_most is None else target.at_most
+    return _if_finite(rescale, least), _if_finite(rescale, most)
+
+
+def _if_finite(rescale: Callable[[Array], Array], limit: ArrayLike) -> Array:
+    """Rescaling an infinity would make the derivatives NaN."""
+    return jnp.where(jnp.isinf(limit), limit, rescale(jnp.where(jnp.isinf(limit), 0.0, limit)))
 
 
 def _row(entries: ArrayLike, lower: ArrayLike, upper: ArrayLike, tolerance: ArrayLike) -> Rows:
@@ -74,14 +84,14 @@ def _row(entries: ArrayLike, lower: ArrayLike, upper: ArrayLike, tolerance: Arra
 
 
 def _mean_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
-    least, most = map(frame.to_unit, _limits(target))
+    least, most = _limits(target, frame.to_unit)
     return [_row(component_moments(order, np.float64)[0], least, most, frame.blur)]
 
 
 def _variance_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
     means, variances = component_moments(order, np.float64)
     width = frame.high - frame.low
-    least, most = (limit / width / width for limit in _limits(target))
+    least, most = _limits(target, lambda limit: limit / width / width)
     entries = variances + (means - frame.to_unit(jnp.asarray(target.detail))) ** 2
     # Moving points by the blur changes a variance by about that times the deviation.
     deviation = jnp.sqrt(jnp.clip(jnp.where(least > 0, least, most), variances[0], 0.25))
@@ -97,7 +107,7 @@ def _expectation_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
         # component instead would swallow the target of a function such as exp.
         spread = jnp.min(jnp.abs(values - limit) @ rule)
         tolerance = jnp.maximum(frame.rounding * (spread + abs(limit)), LEAST_TOLERANCE * spread)
-        unit = jnp.where(tolerance > 0, tolerance / LEAST_TOLERANCE, 1.0)
+        unit = lax.stop_gradient(jnp.where(tolerance > 0, tolerance / LEAST_TOLERANCE, 1.0))
         entries = jnp.where(jnp.isinf(limit), 0.0, (values - limit) @ rule / unit)
         return _row(entries, below, above, LEAST_TOLERANCE)
 
@@ -110,7 +120,7 @@ def _quantile_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
 
     def row(x: Array, below: float, above: float) -> Rows:
         # (probability - cdf) / tail, from the nearer tail, has the sign of quantile - x.
-        u = frame.to_unit(x)
+        u = _if_finite(frame.to_unit, x)
         under, over = cdf_basis(jnp.stack([u, 1 - u]), order)
         entries = jnp.where(probability <= 0.5, 1 - under / tail, over[::-1] / tail - 1)
         return _row(jnp.where(tail > 0, entries, jnp.nan), below, above, 2 * frame.blur)

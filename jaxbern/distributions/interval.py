@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
@@ -123,6 +123,8 @@ class IntervalMixture(Mixture):
         dtype = float_dtype(value, self.low)
         eps = rounding(dtype, value, self.low)
         value, low, high = (array.astype(dtype) for array in (value, self.low, self.high))
+        # A failed fit must not put a NaN into the gradient of points that others share.
+        value = jnp.where(self._sound, value, lax.stop_gradient(value))
         value = jnp.where(self._mistaken(value), jnp.nan, value)
         floor, ceiling = to_rounding(low, high, eps)
         below, above = self._sound & (value < floor), self._sound & (value > ceiling)

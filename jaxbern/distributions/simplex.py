@@ -24,8 +24,8 @@ from jaxbern.distributions.parts import (
     with_remainder,
 )
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_size, is_traced, namespace
+from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.frames import Labels, as_labels
-from jaxbern.numerics.lanes import constant
 from jaxbern.numerics.precision import float_dtype
 from jaxbern.polynomials.closure import locate, read_points, sums_to
 from jaxbern.polynomials.cubature import at_each

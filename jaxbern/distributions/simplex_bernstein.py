@@ -29,6 +29,7 @@ from jaxbern.polynomials.lattices import (
     as_parts,
     count_components,
     exponents,
+    order_of,
     order_with,
     require_listable,
 )
@@ -59,13 +60,7 @@ class SimplexBernstein(SimplexMixture):
     ) -> None:
         given, self._in_logs = choose_values(weights, logits)
         values, self.parts = read_values(given, self._in_logs), as_parts(parts)
-        order = order_with(max(values.shape[-1], 1), self.parts)
-        if count_components(order, self.parts) != values.shape[-1]:
-            raise ValueError(
-                f"No order has {values.shape[-1]:,} components with {parts} parts. The next is "
-                f"{count_components(order, self.parts):,}, at order {order:,}; see jb.lattice."
-            )
-        require_listable(as_order(order, MAX_ORDER), self.parts)
+        order_of(values.shape[-1], self.parts)
         self._set_parameters(values, values.shape[:-1], float_dtype(values), np.False_, total)
         self._set_labels(labels)
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxbern.constraints.moments import Constraint
+from jaxbern.constraints.domains import SimplexData, read_data
+from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
-from jaxbern.estimation.domains import SimplexData, read_data
 from jaxbern.estimation.histogram import fit_histogram
 from jaxbern.estimation.least_squares import fit_least_squares
 from jaxbern.estimation.likelihood.driver import fit_likelihood
@@ -20,7 +20,6 @@ from jaxbern.numerics.status import Status
 
 Support: TypeAlias = tuple[ArrayLike, ArrayLike] | Literal["range"] | Simplex | None
 Method: TypeAlias = Literal["likelihood", "histogram", "wls"]
-Constraints: TypeAlias = Constraint | Iterable[Constraint]
 
 _METHODS: dict[str, Any] = {
     "likelihood": fit_likelihood,
@@ -115,8 +114,6 @@ def _fit(
     statuses = np.asarray(result.status)
     if np.any(statuses == Status.OK):
         return result
-    if np.any(statuses == Status.BAD_TARGET):
-        raise ValueError(data.explain_bad_target(plan.top))
-    if np.all(statuses == Status.INFEASIBLE):
-        raise ValueError(data.explain_infeasible(plan.top))
+    if np.ptp(statuses) == 0:
+        raise ValueError(data.explain(Status(statuses.flat[0]), plan.top))
     raise ValueError(f"The fit failed: {result.message}.")

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.constraints.domains import IntervalData, SimplexData
 from jaxbern.distributions.mixture import Mixture
-from jaxbern.estimation.domains import IntervalData, SimplexData
 from jaxbern.estimation.result import Fit, Plan, assemble_fit, make_fit
 from jaxbern.inputs.shares import Shares, to_shares
 from jaxbern.inputs.weights import pad_sample
@@ -40,16 +40,19 @@ def _count(shares: Shares, values: Array, template: Mixture, status: Array, plan
             mass = shares.mass / shares.mass.sum()
             return onto_lattice(mass, _cells(shares, order), min(plan.orders), plan.top)
 
-        return lax.map(at_order, np.array(plan.orders))
+        return lax.map(at_order, np.array(plan.orders)).astype(jax.tree.leaves(template)[0].dtype)
 
     weights = each_lane(one_lane, shares.values.size)(shares)
     fit = assemble_fit(template, {"_values": weights}, jnp.zeros(len(weights)), status, plan)
 
-    def log_likelihood(density: Mixture) -> Array:
-        logs = density.log_prob(values.astype(density.weights.dtype))
-        return jnp.sum(shares.mass * logs, where=shares.mass > 0)
+    def log_likelihood(density: Mixture, values: Array, mass: Array) -> Array:
+        def of_one(density: Mixture) -> Array:
+            logs = jnp.where(mass > 0, density.log_prob(values.astype(weights.dtype)), 0.0)
+            return (mass @ logs).astype(weights.dtype)
 
-    objective = lax.map(log_likelihood, fit.density) if plan.shape else log_likelihood(fit.density)
+        return lax.map(of_one, density) if plan.shape else of_one(density)
+
+    objective = each_lane(log_likelihood, values.size)(fit.density, values, shares.mass)
     return make_fit(fit.density, fit.order, objective, fit.status)
 
 

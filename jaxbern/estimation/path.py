@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.numerics.lanes import lanes_per_chunk
+from jaxbern.numerics.chunks import lanes_per_chunk
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.elevation import lower_once, padded_elevation_matrix
 from jaxbern.solvers.simplex_qp import Rows, Solution, solve_simplex_qp, tableau_size
@@ -31,15 +31,18 @@ class _Track(NamedTuple):
     guess: Array
 
 
-def solve_orders(gram: Array, rows: Rows, orders: tuple[int, ...], *, many: bool) -> Solution:
-    """Solutions with shape (lanes, orders, ...), elevated to the order of `gram` and `rows`.
+def solve_orders(
+    gram: Array, rows: Rows, orders: tuple[int, ...], *, many: bool
+) -> tuple[Solution, Array]:
+    """Solutions with shape (lanes, orders, ...), and their weights at the order of `gram`.
 
     A track goes down through the orders, starting each from the solution before. `many` says that
     the lanes alone keep the processor busy. One track is then enough, and it pays to compile it at
     several sizes. Otherwise the orders are dealt into tracks that run side by side.
     """
     if len(orders) == 1:
-        return jax.tree.map(lambda array: array[:, None], solve_simplex_qp(gram, rows))
+        solution = jax.tree.map(lambda array: array[:, None], solve_simplex_qp(gram, rows))
+        return solution, solution.weights
     lanes, slacks, top = rows.matrix.shape
     distinct = sorted(set(orders), reverse=True)
     most_tracks = 1 if many else lanes_per_chunk(lanes * tableau_size(top, slacks) ** 2)
@@ -81,7 +84,7 @@ def _shrink(tracks: _Track, size: int) -> _Track:
     )
 
 
-def _solve_and_descend(tracks: _Track, goals: Array, rows: Rows) -> tuple[_Track, Solution]:
+def _solve_and_descend(tracks: _Track, goals: Array, rows: Rows) -> tuple[_Track, tuple]:
     """The tracks at their goals, and the solutions where they were: shape (tracks, lanes, ...)."""
     count, lanes, size = tracks.guess.shape
     solution = solve_simplex_qp(
@@ -97,7 +100,8 @@ def _solve_and_descend(tracks: _Track, goals: Array, rows: Rows) -> tuple[_Track
         lambda tracks: jax.vmap(_descend)(tracks, goals),
         tracks._replace(guess=weights),
     )
-    return descended, solution._replace(weights=weights @ tracks.elevation)
+    padded = jnp.pad(weights, [(0, 0), (0, 0), (0, tracks.elevation.shape[-1] - size)])
+    return descended, (solution._replace(weights=padded), weights @ tracks.elevation)
 
 
 def _descend(track: _Track, goal: Array) -> _Track:

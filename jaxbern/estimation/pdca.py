@@ -62,7 +62,9 @@ def _scores(sample: Sample, orders: Array, objectives: Array, top: int) -> Array
         scores = jnp.where(penalties < jnp.inf, scores + penalties, jnp.inf)
         return jnp.where((sample.status == Status.OK) & ~jnp.isnan(objectives), scores, jnp.nan)
 
-    scores = each_lane(one_lane, len(sample.values) * top)(sample, orders, objectives)
+    scores = each_lane(one_lane, len(sample.values) * top)(
+        *lax.stop_gradient((sample, orders, objectives))
+    )
     return scores.astype(objectives.dtype)
 
 

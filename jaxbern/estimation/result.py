@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.numerics.arrays import as_numbers, is_traced
+from jaxbern.numerics.derivatives import gate
 from jaxbern.numerics.status import Status
 
 
@@ -113,7 +114,7 @@ def assemble_fit(
 def make_fit(density: Mixture, order: Array, objective: Array, status: Array) -> Fit:
     """A `Fit` in the precision of `density`, with NaN in place of a failed fit's numbers."""
     ok, weights = status == Status.OK, density.weights
-    density = density._replace(_values=jnp.where(ok[..., None], weights, jnp.nan))
+    density = gate(ok, density._replace(_values=jnp.where(ok[..., None], weights, jnp.nan)))
     return Fit(density, order, jnp.where(ok, objective.astype(weights.dtype), jnp.nan), status)
 
 

@@ -15,12 +15,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
+from jaxbern.distributions.parameters import normalise, read_values
 from jaxbern.inputs.ecdf import Ecdf, empirical_cdf
-from jaxbern.inputs.sample import Sample
+from jaxbern.inputs.sample import Sample, read_sample
 from jaxbern.inputs.weights import pad_sample
-from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.arrays import Numbers, as_order, is_traced
+from jaxbern.numerics.derivatives import gate
 from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.status import Status
 from jaxbern.polynomials.binomials import halved_binomials
 from jaxbern.polynomials.power_sums import MAX_DEGREE, lowering_matrix, power_sums, table_rows
 
@@ -40,6 +45,35 @@ class Sums(NamedTuple):
     """The sum of W F_n^2."""
     total: Numbers
     """The sum of W before scaling."""
+
+
+def wls_objective(
+    weights: ArrayLike, x: Any, support: Any, counts: Any = None, sample_weight: Any = None
+) -> Array:
+    """S, which `fit(method="wls")` minimises, for weights of shape `(..., order)`.
+
+    The weights are divided by their sum, and the other arguments are those of `fit`. S is
+    differentiable in all of them.
+    """
+    values = read_values(weights, logits=False)
+    sample = read_sample(x, support, counts, sample_weight)
+    sums = summarise(sample, as_order(values.shape[-1], MAX_FIT_ORDER))
+    dtype = float_dtype(values, sample.low)
+    if not is_traced(values):
+        normalise(values, dtype, logits=False)
+    with jax.enable_x64():
+        return _objective(values, sums, sample.status, dtype)
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _objective(weights: Array, sums: Sums, status: Array, dtype: np.dtype) -> Array:
+    def one_lane(weights: Array, sums: Sums, status: Array) -> Array:
+        ok = status == Status.OK
+        weights = normalise(gate(ok, weights), np.dtype(np.float64), logits=False)
+        value = sums.total * jnp.sum(weights @ gram_matrix(sums) * weights, axis=-1)
+        return jnp.where(ok, value, jnp.nan).astype(dtype)
+
+    return each_lane(one_lane, weights.size + weights.shape[-1] ** 2)(weights, sums, status)
 
 
 def row_weights(ecdf: Ecdf, size: Numbers) -> Numbers:
@@ -77,12 +111,12 @@ def _summarise(xp: Any, order: int, sample: Sample) -> Sums:
     return Sums(quadratic, linear, (weights * ecdf.share**2).sum(), total)
 
 
-def gram_matrices(sums: Sums) -> Array:
-    """Q for each lane, such that S(w) = total w' Q w on the simplex."""
+def gram_matrix(sums: Sums) -> Array:
+    """Q, with any leading axes, such that S(w) = total w' Q w on the simplex."""
     order = sums.linear.shape[-1] // 2
     k = np.arange(order + 1)
     # Column j holds the j-th cdf's coefficients on the monomials of `power_sums`.
     cdfs = halved_binomials(order)[:, None] * (k[:, None] >= k[1:])
-    hankel = sums.quadratic[:, k[:, None] + k]
-    cross = sums.linear @ (lowering_matrix(2 * order, order) @ cdfs) - sums.constant[:, None] / 2
-    return jnp.matmul((hankel @ cdfs).mT, cdfs) - cross[:, :, None] - cross[:, None, :]
+    hankel = sums.quadratic[..., k[:, None] + k]
+    cross = sums.linear @ (lowering_matrix(2 * order, order) @ cdfs) - sums.constant[..., None] / 2
+    return jnp.matmul((hankel @ cdfs).mT, cdfs) - cross[..., None] - cross[..., None, :]

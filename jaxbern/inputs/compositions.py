@@ -12,10 +12,11 @@ from jaxbern.inputs.weights import read_weights, row_masses
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.frames import Labels, read_labelled
 from jaxbern.numerics.precision import float_dtype, rounding
-from jaxbern.numerics.status import Checks, Status, list_rows
+from jaxbern.numerics.status import Checks, Status, check_traced, list_rows
 from jaxbern.polynomials.closure import (
     TOTAL_TOLERANCE,
     has_negative,
+    not_negative,
     row_sums,
     sums_to,
 )
@@ -111,11 +112,13 @@ def _check(
     checks.refuse(
         ~sums_to(sums, total) & kept, Status.UNEQUAL_TOTALS, lambda: _explain_totals(sums, kept)
     )
-    closed = xp.maximum(values, 0) / sums[:, None]
+    closed = not_negative(xp, values) / sums[:, None]
     return Compositions(closed, mass, total, np.float64(eps), checks.status)
 
 
-_check_traced = jax.jit(functools.partial(_check, jnp), static_argnames="dtype")
+@functools.partial(jax.jit, static_argnames="dtype")
+def _check_traced(*arrays: Any, dtype: np.dtype) -> Compositions:
+    return check_traced(functools.partial(_check, jnp, dtype=dtype), *arrays)
 
 
 def _explain_totals(sums: np.ndarray, kept: np.ndarray) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -33,7 +34,9 @@ def empirical_cdf(xp: Any, sample: Sample) -> Ecdf:
     else:
         values, mass, below = _by_sorting(values, mass)
     low, high = sample.low.astype(np.float64), sample.high.astype(np.float64)
-    points = xp.clip((xp.asarray(values, np.float64) - low) / (high - low), 0.0, 1.0)
+    points = (xp.asarray(values, np.float64) - low) / (high - low)
+    # Unlike clip, this keeps the whole derivative of a point on a bound.
+    points = xp.where(points < 0, 0.0, xp.where(points > 1, 1.0, points))
     return Ecdf(points, xp.ones(len(points)) if mass is None else mass, below / sample.size)
 
 
@@ -70,6 +73,7 @@ def _by_pairs(values: Array, mass: Array | None) -> Array:
     return lax.scan(add_block, start, columns)[0]
 
 
+@jax.custom_jvp
 def _by_sorting(values: Array, mass: Array | None) -> tuple[Array, Array | None, Array]:
     # XLA's CPU sort is several times quicker on integers, so sort bits that order as the floats do.
     integer = _same_width_integer(values)
@@ -86,3 +90,18 @@ def _by_sorting(values: Array, mass: Array | None) -> tuple[Array, Array | None,
     values = lax.bitcast_convert_type(flip_negatives(keys), values.dtype)
     last_of_ties = jnp.append(values[1:] != values[:-1], True)
     return values, mass, lax.cummin(jnp.where(last_of_ties, running, jnp.inf), reverse=True)
+
+
+@_by_sorting.defjvp
+def _by_sorting_jvp(primals: Any, tangents: Any) -> Any:
+    """Bits have no derivative, so this sorts once and then only looks up."""
+    order = jnp.argsort(primals[0])
+    ordered = primals[0][order]
+    last_of_ties = jnp.searchsorted(ordered, ordered, side="right") - 1
+
+    def look_up(values: Array, mass: Array | None) -> tuple[Array, Array | None, Array]:
+        if mass is None:
+            return values[order], None, last_of_ties + 1.0
+        return values[order], mass[order], jnp.cumsum(mass[order])[last_of_ties]
+
+    return jax.jvp(look_up, primals, tangents)

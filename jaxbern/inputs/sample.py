@@ -16,7 +16,7 @@ from jaxbern.numerics.precision import (
     to_rounding,
     unresolved,
 )
-from jaxbern.numerics.status import Checks, Status, list_rows
+from jaxbern.numerics.status import Checks, Status, check_traced, list_rows
 
 
 class Sample(NamedTuple):
@@ -41,14 +41,14 @@ def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample
     values = read_column(x, "x")
     if not len(values):
         raise ValueError("x has no rows.")
-    ends = _read_support(support)
+    ends = read_support(support)
     weights = read_weights(x, len(values), counts, sample_weight)
     dtype = float_dtype(values)
     arrays = values, ends, *weights
     eps = rounding(dtype, *(ends or ()))
     if is_traced(arrays):
         with jax.enable_x64():
-            sample = _check_traced(*arrays, dtype=dtype, eps=eps)
+            sample = _check_traced(*arrays, dtype=dtype, eps=eps)._replace(rounding=np.float64(eps))
         if ends is None or is_traced(ends):
             return sample
         # A concrete support stays so, and an Expectation on it may then use NumPy.
@@ -57,7 +57,7 @@ def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample
         return _check(np, *jax.tree.map(np.asarray, arrays), dtype=dtype, eps=eps)
 
 
-def _read_support(support: Any) -> tuple[Numbers, Numbers] | None:
+def read_support(support: Any) -> tuple[Numbers, Numbers] | None:
     """The two ends, or None for "range"."""
     if isinstance(support, str) and support == "range":
         return None
@@ -145,7 +145,9 @@ def _check(
     return Sample(values, mass, size, low, high, np.float64(eps), checks.status)
 
 
-_check_traced = jax.jit(functools.partial(_check, jnp), static_argnames=("dtype", "eps"))
+@functools.partial(jax.jit, static_argnames=("dtype", "eps"))
+def _check_traced(*arrays: Any, **precision: Any) -> Sample:
+    return check_traced(functools.partial(_check, jnp, **precision), *arrays)
 
 
 def _widened_range(

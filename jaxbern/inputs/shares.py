@@ -1,5 +1,6 @@
 """Data as points of the unit simplex. An interval is the simplex of two parts."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,8 @@ import numpy as np
 from jaxbern.inputs.compositions import Compositions
 from jaxbern.inputs.sample import Sample
 from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.lanes import each_lane
+from jaxbern.polynomials.closure import not_negative
 
 
 class Shares(NamedTuple):
@@ -35,12 +38,14 @@ def _to_shares(xp: Any, sample: Sample | Compositions) -> Shares:
     values, low, high = (
         xp.asarray(a, np.float64) for a in (sample.values, sample.low, sample.high)
     )
-    pairs = xp.maximum(xp.stack([values - low, high - values], axis=1), 0)
+    pairs = not_negative(xp, xp.stack([values - low, high - values], axis=1))
     blur = sample.rounding * xp.maximum(abs(low), abs(high)) / (high - low)
     return Shares(pairs / (pairs[:, :1] + pairs[:, 1:]), mass, blur, xp.log(high - low))
 
 
-_to_shares_traced = jax.jit(lambda sample: _to_shares(jnp, sample))
+@jax.jit
+def _to_shares_traced(sample: Sample | Compositions) -> Shares:
+    return each_lane(functools.partial(_to_shares, jnp), 2 * sample.values.size)(sample)
 
 
 def merge_ties(shares: Shares) -> Shares:

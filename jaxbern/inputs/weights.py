@@ -74,7 +74,7 @@ def row_masses(
         Status.NO_DATA,
         lambda: "No rows are left: every row has a count or sample_weight of zero.",
     )
-    relative = relative / relative.max()
+    relative = xp.where(relative > 0, relative / relative.max(), 0.0)
     total = repeats * relative
     mass = total * (total.sum() / (total * relative).sum())
     return mass, mass.sum()

@@ -18,6 +18,10 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def is_float(array: Numbers) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.floating)
+
+
 def moves(*tangents: Any) -> bool:
     """Whether any tangent given to a `symbolic_zeros` rule is not a symbolic zero."""
     return not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(tangents))
@@ -52,7 +56,9 @@ def as_numbers(value: Any, name: str) -> Numbers:
         array = jnp.asarray(value)
     else:
         try:
-            array = np.asarray(value)
+            # JAX caches an array's conversion by its identity, whatever the precision. A view
+            # keeps local float64 from sharing that entry with the caller's own code.
+            array = np.asarray(value).view()
         except ValueError as error:
             raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
         if array.dtype.kind in "OSUT":
@@ -61,7 +67,7 @@ def as_numbers(value: Any, name: str) -> Numbers:
             array.dtype.kind in "iuf" and not array.dtype.isnative
         ):
             array = array.astype(np.float64)
-    if array.dtype.kind not in "biuf" and not jnp.issubdtype(array.dtype, jnp.floating):
+    if array.dtype.kind not in "biuf" and not is_float(array):
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
     if isinstance(value, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(value), np.nan, array)

@@ -48,6 +48,10 @@ def read_labelled(
     return xp.stack(xp.broadcast_arrays(*columns), axis=-1), wanted or labels
 
 
+def has_labels(value: Any) -> bool:
+    return bool(_keys(value))
+
+
 def as_labels(keys: Any, name: str) -> tuple[str, ...]:
     """`keys` as distinct texts."""
     labels = tuple(map(str, keys))

@@ -1,122 +1,171 @@
-"""Functions that see all the lanes of a user's `vmap` at once.
+"""Functions that run in float64 and see all the lanes of a user's `vmap` at once.
 
-Seeing the lanes lets a solver stop when the last one finishes without masking its state, work in
-chunks that stay in a CPU's cache, and keep float64 under any nesting of `jit` and `vmap`.
+Seeing the lanes lets a solver stop when the last one finishes without masking its state, and work
+in chunks. Such a function is held in a JAX primitive whose batched form, derivative and transpose
+are that same primitive around another function. So whatever a float32 caller does to it, and in
+whatever order, its inside is only ever traced and lowered with float64 on.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 
-from jaxbern.numerics.arrays import moves
-
-CPU_LANES = 256
-CPU_ELEMENTS = 400_000
-"""A CPU's chunk spreads a kernel's fixed cost over enough lanes, and still stays in cache."""
-
-ACCELERATOR_ELEMENTS = 2**26
-"""Elsewhere only memory bounds a chunk's largest array."""
-
-
-def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn a function of many lanes into a function of one that `vmap` maps back to it.
-
-    `function` runs in float64. Each array it gets has a leading axis over the lanes, of length 1 if
-    they all share the array; each array it returns has the full length. It must not close over
-    traced values. Differentiating it is an error.
-    """
-
-    @jax.custom_batching.custom_vmap
-    def on_lanes(*args: Any) -> Any:
-        with jax.enable_x64():
-            return function(*args)
-
-    @on_lanes.def_vmap
-    def merge_axes(outer: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
-        with jax.enable_x64():
-            args = jax.tree.map(lambda has, a: a if has else a[None], tuple(batched), args)
-            inner = _common_length(args, axis=1)
-
-            def merge(array: jax.Array) -> jax.Array:
-                if array.shape[:2] == (1, 1):
-                    return array[0]
-                rest = array.shape[2:]
-                return jnp.broadcast_to(array, (outer, inner, *rest)).reshape(outer * inner, *rest)
-
-            merged = on_lanes(*jax.tree.map(merge, args))
-            result = jax.tree.map(lambda a: a.reshape(outer, inner, *a.shape[1:]), merged)
-        return result, jax.tree.map(lambda _: True, result)
-
-    @functools.wraps(function)
-    def on_one_lane(*args: Any) -> Any:
-        with jax.enable_x64():
-            lanes = on_lanes(*constant(jax.tree.map(lambda a: jnp.asarray(a)[None], args)))
-            return jax.tree.map(lambda array: array[0], lanes)
-
-    return on_one_lane
+from jaxbern.numerics.arrays import is_float
+from jaxbern.numerics.chunks import common_length, in_chunks
 
 
 def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]:
-    """A function of one lane, kept in float64 and mapped in chunks under any `vmap`."""
-    return lanewise(functools.partial(in_chunks, jax.vmap(function), elements=elements))
+    """A function of one lane, whose largest array has `elements`. It may be differentiated.
+
+    It must not close over traced values. A derivative runs it again, so keep solvers out of it.
+    """
+    return functools.partial(_call, jax.vmap(function), elements)
 
 
-def lanes_per_chunk(elements: int) -> int:
-    """How many lanes to work on together, if each one's largest array has `elements`."""
-    if jax.default_backend() == "cpu":
-        return max(1, min(CPU_LANES, CPU_ELEMENTS // elements))
-    return max(1, ACCELERATOR_ELEMENTS // elements)
+def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a solver of many lanes into a function of one, which `vmap` maps back to it.
+
+    Each array that it gets has a leading axis over the lanes, of length 1 if they all share the
+    array; each array that it returns has the full length. Its result has no derivative.
+    """
+    return lambda *args: _call(function, None, *lax.stop_gradient(args))
 
 
-def in_chunks(function: Callable[..., Any], *args: Any, elements: int) -> Any:
-    """`function(*args)`, computed a chunk of lanes at a time. Shared arrays are broadcast."""
-    lanes = _common_length(args, axis=0)
-    if not lanes:
-        one = jax.tree.map(lambda a: jax.ShapeDtypeStruct((1, *a.shape[1:]), a.dtype), args)
-        shapes = jax.eval_shape(function, *one)
-        return jax.tree.map(lambda a: jnp.zeros((0, *a.shape[1:]), a.dtype), shapes)
-    count = -(-lanes // lanes_per_chunk(elements))
-    size = -(-lanes // count)
+class _Work:
+    """A function from arrays to a list of arrays, all with a leading axis over the lanes."""
 
-    def on_chunk(rows: jax.Array | None) -> Any:
-        def take(array: jax.Array) -> jax.Array:
-            if rows is None or len(array) == 1:
-                return jnp.broadcast_to(array, (size, *array.shape[1:]))
-            return jnp.asarray(array).at[rows].get(mode="promise_in_bounds")
+    def __init__(self, on_chunk: Callable[..., Sequence[Array]], elements: int | None) -> None:
+        self.on_chunk, self.elements = on_chunk, elements
+        # One trace serves both the shapes and the lowering.
+        self.traced = jax.jit(self.run, inline=True)
 
-        return function(*jax.tree.map(take, args))
-
-    if count == 1:
-        return on_chunk(None)
-    # The last chunk repeats the last lane, so that one compiled body serves them all.
-    rows = np.minimum(np.arange(count * size, dtype=np.int32), lanes - 1)
-    chunks = lax.map(on_chunk, rows.reshape(count, size))
-    return jax.tree.map(lambda a: a.reshape(count * size, *a.shape[2:])[:lanes], chunks)
+    def run(self, *arrays: Array) -> Sequence[Array]:
+        if self.elements is None:
+            return self.on_chunk(*arrays)
+        return in_chunks(self.on_chunk, *arrays, elements=self.elements)
 
 
-@jax.custom_jvp
-def constant(args: Any) -> Any:
-    """`args`, which it is an error to differentiate."""
-    return args
+def _call(function: Callable[..., Any], elements: int | None, *args: Any) -> Any:
+    leaves, structure = jax.tree.flatten(args)
+    result_structure = None
 
-
-def _refuse_derivative(primals: Any, tangents: Any) -> Any:
-    # The derivative of a solver's steps is not that of its solution.
-    if moves(tangents):
-        raise NotImplementedError(
-            "A fit or a Monte Carlo summary has no derivative. Pass its inputs through "
-            "jax.lax.stop_gradient."
+    def on_chunk(*arrays: Array) -> list[Array]:
+        nonlocal result_structure
+        results, result_structure = jax.tree.flatten(
+            function(*jax.tree.unflatten(structure, arrays))
         )
-    return primals[0], tangents[0]
+        return results
+
+    with jax.enable_x64():
+        arrays = (jnp.asarray(leaf)[None] for leaf in leaves)
+        results = _lanes.bind(*arrays, work=_Work(on_chunk, elements))
+        return jax.tree.unflatten(result_structure, [each[0] for each in results])
 
 
-constant.defjvp(_refuse_derivative, symbolic_zeros=True)
+def _where(flags: Sequence[bool], items: Sequence[Any]) -> list[Any]:
+    return [item for flag, item in zip(flags, items, strict=True) if flag]
 
 
-def _common_length(args: Any, axis: int) -> int:
-    return np.broadcast_shapes(*((array.shape[axis],) for array in jax.tree.leaves(args)))[0]
+def _merge(flags: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    """The next of `chosen` where a flag is set, and elsewhere the next of `others`."""
+    sources = iter(others), iter(chosen)
+    return [next(sources[flag]) for flag in flags]
+
+
+def _not(flags: Sequence[bool]) -> list[bool]:
+    return [not flag for flag in flags]
+
+
+def _evaluate(*arrays: Array, work: _Work) -> Sequence[Array]:
+    return work.run(*arrays)
+
+
+def _shapes(*types: Any, work: _Work) -> Sequence[Any]:
+    return jax.make_jaxpr(work.traced)(*types).out_avals
+
+
+def _lower(context: Any, *values: Any, work: _Work) -> Any:
+    return mlir.lower_fun(work.traced, multiple_results=True)(context, *values)
+
+
+def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, work: _Work) -> Any:
+    arrays = [
+        a[None] if axis is None else jnp.moveaxis(a, axis, 0)
+        for a, axis in zip(arrays, axes, strict=True)
+    ]
+    outer, inner = (common_length(arrays, axis) for axis in (0, 1))
+
+    def merge_axes(array: Array) -> Array:
+        if array.shape[:2] == (1, 1):
+            return array[0]
+        rest = array.shape[2:]
+        return jnp.broadcast_to(array, (outer, inner, *rest)).reshape(outer * inner, *rest)
+
+    results = _lanes.bind(*map(merge_axes, arrays), work=work)
+    return [a.reshape(outer, inner, *a.shape[1:]) for a in results], [0] * len(results)
+
+
+def _differentiate(primals: Sequence[Array], tangents: Sequence[Any], *, work: _Work) -> Any:
+    results = _lanes.bind(*primals, work=work)
+    moving = [not isinstance(tangent, ad.Zero) for tangent in tangents]
+    floats = list(map(is_float, results))
+
+    def push(*arrays: Array) -> list[Array]:
+        point, direction = arrays[: len(moving)], arrays[len(moving) :]
+
+        def of_moving(*moved: Array) -> list[Array]:
+            arrays = _merge(moving, moved, _where(_not(moving), point))
+            return _where(floats, work.on_chunk(*arrays))
+
+        return jax.jvp(of_moving, tuple(_where(moving, point)), direction)[1]
+
+    changes = _lanes.bind(*primals, *_where(moving, tangents), work=_Work(push, work.elements))
+    zeros = [ad.Zero(jax.typeof(a).to_tangent_aval()) for a in _where(_not(floats), results)]
+    return results, _merge(floats, changes, zeros)
+
+
+def _transpose(cotangents: Sequence[Any], *inputs: Any, work: _Work) -> list[Array | None]:
+    linear = list(map(ad.is_undefined_primal, inputs))
+    known, types = _where(_not(linear), inputs), [each.aval for each in _where(linear, inputs)]
+    used = [not isinstance(cotangent, ad.Zero) for cotangent in cotangents]
+    if not any(used):
+        return [None] * len(inputs)
+    count = len(known)
+
+    def pull(*arrays: Array) -> Any:
+        def of_linear(*unknown: Array) -> list[Array]:
+            return _where(used, work.on_chunk(*_merge(linear, unknown, arrays[:count])))
+
+        shapes = (jax.ShapeDtypeStruct((len(arrays[0]), *t.shape[1:]), t.dtype) for t in types)
+        return list(jax.linear_transpose(of_linear, *shapes)(list(arrays[count:])))
+
+    results = _lanes.bind(*known, *_where(used, cotangents), work=_Work(pull, work.elements))
+    summed = [
+        a if a.shape == t.shape else a.sum(axis=0, keepdims=True)
+        for a, t in zip(results, types, strict=True)
+    ]
+    return _merge(linear, summed, [None] * count)
+
+
+def _in_float64(rule: Callable[..., Any]) -> Callable[..., Any]:
+    def wide_rule(*args: Any, **parameters: Any) -> Any:
+        with jax.enable_x64():
+            return rule(*args, **parameters)
+
+    return wide_rule
+
+
+_lanes = Primitive("jaxbern_lanes")
+_lanes.multiple_results = True
+_lanes.def_impl(_in_float64(_evaluate))
+_lanes.def_abstract_eval(_in_float64(_shapes))
+mlir.register_lowering(_lanes, _in_float64(_lower))
+batching.primitive_batchers[_lanes] = _in_float64(_batch)
+ad.primitive_jvps[_lanes] = _in_float64(_differentiate)
+ad.primitive_transposes[_lanes] = _in_float64(_transpose)

@@ -2,7 +2,7 @@
 
 `jax.enable_x64()` governs tracing only. An outer `vmap` or `jit` batches and lowers the traced code
 after the context has closed. Elementwise work, sums, loops and gathers with int32 indices survive
-that; matrix products and `argmax` do not. Code that needs more goes through `lanes.lanewise`.
+that; matrix products, `argmax` and derivatives do not. Code that needs more goes through `lanes`.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.arrays import Numbers, is_float
 
 COARSEST_GRID = 1e-4
 """The widest spacing of floats, as a share of a support's width, that still resolves it."""
@@ -18,7 +18,7 @@ COARSEST_GRID = 1e-4
 
 def float_dtype(*arrays: Numbers) -> np.dtype:
     """The precision of a result: that of the floating `arrays`, or else JAX's default."""
-    floats = [array.dtype for array in arrays if jnp.issubdtype(array.dtype, jnp.floating)]
+    floats = [array.dtype for array in arrays if is_float(array)]
     narrow = floats and all(dtype.itemsize <= 4 for dtype in floats)
     return np.dtype(np.float32 if narrow else jnp.result_type(float))
 

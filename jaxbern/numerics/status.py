@@ -2,11 +2,15 @@
 
 import enum
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.derivatives import with_derivative
 
 
 class Status(enum.IntEnum):
@@ -70,6 +74,13 @@ class Checks:
 def first_failure(earlier: Numbers, later: Numbers) -> Numbers:
     """`earlier` where it is a failure, and `later` elsewhere."""
     return jnp.where(earlier != Status.OK, earlier, later).astype(jnp.int32)
+
+
+def check_traced(check: Callable[..., Any], *arrays: Any) -> Any:
+    """`check(*arrays)`, a result with a `status`. It has a zero derivative unless that is OK."""
+    result = check(*lax.stop_gradient(arrays))
+    elements = jax.tree.leaves(arrays)[0].size
+    return with_derivative(result, result.status == Status.OK, check, *arrays, elements=elements)
 
 
 def judge_targets(earlier: Numbers, valid: Numbers) -> Numbers:

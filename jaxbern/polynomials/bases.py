@@ -15,9 +15,9 @@ from jaxbern.numerics.precision import float_dtype
 from jaxbern.polynomials import dirichlet_evaluation
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.closure import locate, read_points
-from jaxbern.polynomials.evaluation import terms
 from jaxbern.polynomials.lattices import lattice
 from jaxbern.polynomials.points import Point
+from jaxbern.polynomials.terms import terms
 
 
 def basis(u: ArrayLike, order: int) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 from scipy.special import ndtri
 
-from jaxbern.numerics.lanes import lanes_per_chunk
+from jaxbern.numerics.chunks import lanes_per_chunk
 from jaxbern.polynomials.gammas import cubed_normal, raised, to_shares
 
 MAX_CUBATURE_PARTS = 13

@@ -9,19 +9,17 @@ Every function takes a `shift` and divides its result by exp(shift) before leavi
 dP / P is finite even where P itself underflows. All arrays of one call share one dtype.
 """
 
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import dense, moves
 from jaxbern.polynomials import horner
-from jaxbern.polynomials.binomials import log_binomials
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.points import AnyPoint
+from jaxbern.polynomials.terms import combine_terms
 
 
 @jax.custom_jvp
@@ -34,26 +32,6 @@ def evaluate(polynomial: Polynomial, point: AnyPoint, shift: Array) -> Array:
 def log_evaluate(polynomial: Polynomial, point: AnyPoint) -> Array:
     """log P(u), for coefficients that are not negative. Where P is 0, so is the derivative."""
     return horner.log_value(polynomial, point)
-
-
-@jax.custom_jvp
-def terms(log_scales: Array, point: AnyPoint, shift: Array) -> Array:
-    """b_k(u) exp(log_scales_k - shift) on a new last axis, for k = 0..N."""
-    degree, dtype = log_scales.shape[-1] - 1, point.lower.dtype
-    work = horner.working_dtype(degree, dtype)
-    with jax.enable_x64():
-        log_scales, point, shift = jax.tree.map(
-            lambda array: array.astype(work), (log_scales, point, shift)
-        )
-        # A finite stand-in for log 0 makes 0^0 equal 1.
-        floor = -float(np.finfo(work).max) / (4 * degree + 4)
-        log_lower, log_upper = (jnp.maximum(log, floor)[..., None] for log in point.logs())
-        k = np.arange(degree + 1, dtype=work)
-        logs = log_binomials(degree).astype(work) + k * log_lower + k[::-1] * log_upper
-        logs = logs + (log_scales - shift[..., None])
-        # Saturating with room to spare keeps a sum over many points times a zero tangent at zero.
-        ceiling = math.log(np.finfo(dtype).max * np.finfo(dtype).eps)
-        return jnp.exp(jnp.minimum(logs, ceiling)).astype(dtype)
 
 
 def _evaluate_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
@@ -74,26 +52,8 @@ def _log_evaluate_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return result, tangent
 
 
-def _terms_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (log_scales, point, shift), (d_scales, d_point, d_shift) = primals, tangents
-    result = terms(*primals)
-    tangent = jnp.zeros_like(result)
-    if moves(d_scales, d_shift):
-        tangent += result * (dense(d_scales) - dense(d_shift)[..., None])
-    degree = log_scales.shape[-1] - 1
-    if degree and moves(d_point):
-        step, log_step = point.motion(dense(d_point))
-        rise = terms(log_scales[..., 1:], point, shift - log_step)
-        fall = terms(log_scales[..., :-1], point, shift - log_step)
-        others = [(0, 0)] * (rise.ndim - 1)
-        slope = jnp.pad(rise, [*others, (1, 0)]) - jnp.pad(fall, [*others, (0, 1)])
-        tangent += degree * slope * step[..., None]
-    return result, tangent
-
-
 evaluate.defjvp(_evaluate_jvp, symbolic_zeros=True)
 log_evaluate.defjvp(_log_evaluate_jvp, symbolic_zeros=True)
-terms.defjvp(_terms_jvp, symbolic_zeros=True)
 
 
 def _differential(
@@ -108,8 +68,7 @@ def _differential(
             log_scales = jnp.zeros(coefficients.shape[-1], coefficients.dtype)
         else:
             change = change + coefficients * d_scales
-        table = terms(log_scales, point, shift)
-        total += jnp.einsum("...k,...k->...", table, change, precision="highest")
+        total += combine_terms(change, log_scales, point, shift)
     if coefficients.shape[-1] > 1 and moves(d_point):
         step, log_step = point.motion(dense(d_point))
         total += evaluate(_derivative(polynomial), point, shift - log_step) * step

@@ -16,6 +16,7 @@ from scipy.special import gammaln
 
 from jaxbern.numerics.arrays import Numbers, as_order, as_size
 from jaxbern.numerics.precision import at_largest
+from jaxbern.polynomials.binomials import MAX_ORDER
 
 MAX_PARTS = 100
 MAX_COMPONENTS = 1_000_000
@@ -45,6 +46,18 @@ def order_with(components: int, parts: int) -> int:
     """The least order with at least so many components."""
     orders = range(1, components + 1)
     return orders[bisect.bisect_left(orders, components, key=lambda m: count_components(m, parts))]
+
+
+def order_of(components: int, parts: int) -> int:
+    """The order of the listable lattice that has exactly so many points."""
+    order = order_with(max(components, 1), parts)
+    if count_components(order, parts) != components:
+        raise ValueError(
+            f"No order has {components:,} components with {parts} parts. The next is "
+            f"{count_components(order, parts):,}, at order {order:,}; see jb.lattice."
+        )
+    require_listable(as_order(order, MAX_ORDER), parts)
+    return order
 
 
 def require_listable(order: int, parts: int) -> None:

@@ -1,14 +1,16 @@
 """Weighted sums of the Bernstein monomials over many points, without a table of them all."""
 
 import functools
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 from jax import lax
 
-from jaxbern.numerics.arrays import Numbers
-from jaxbern.numerics.lanes import lanes_per_chunk
+from jaxbern.numerics.arrays import Numbers, moves
+from jaxbern.numerics.chunks import lanes_per_chunk
 from jaxbern.polynomials.binomials import halved_binomials
 
 MAX_DEGREE = 1000
@@ -25,13 +27,41 @@ def power_sums(xp: Numbers, u: Numbers, weights: Numbers, degree: int) -> Number
     All is float64, in NumPy or JAX, and each row of weights sums to at most 1. Writing k = 16 a + b
     makes the sums one product of two narrow tables, one over a and one over b.
     """
+    return _sums(np, u, weights, degree) if xp is np else _xla_sums(u, weights, degree)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _xla_sums(u: Numbers, weights: Numbers, degree: int) -> Numbers:
+    return _sums(jnp, u, weights, degree)
+
+
+def _xla_sums_jvp(degree: int, primals: Any, tangents: Any) -> tuple[Numbers, Numbers]:
+    """A monomial's slope is a difference of two monomials of one degree less."""
+    (u, weights), (d_u, d_weights), k = primals, tangents, np.arange(degree + 1)
+    result = _xla_sums(u, weights, degree)
+    tangent = _sums(jnp, u, d_weights, degree, True) if moves(d_weights) else jnp.zeros_like(result)
+    if moves(d_u):
+        lower = jnp.pad(_sums(jnp, u, 2 * weights * d_u, degree - 1, True), [(0, 0), (1, 1)])
+        tangent += k * lower[:, :-1] - k[::-1] * lower[:, 1:]
+    return result, tangent
+
+
+_xla_sums.defjvp(_xla_sums_jvp, symbolic_zeros=True)
+
+
+def _sums(xp: Numbers, u: Numbers, weights: Numbers, degree: int, tangent: bool = False) -> Numbers:
     strides = degree // _STRIDE + 1
     kinds, count = weights.shape
     tables = _numpy_tables if xp is np else _xla_tables
 
     def block_sums(u: Numbers, weights: Numbers) -> Numbers:
         coarse, fine = tables(2 * u, 2 - 2 * u, strides)
-        return ((weights[:, None] * coarse).reshape(kinds * strides, -1) @ fine).reshape(kinds, -1)
+        if tangent and strides <= 8:
+            # Transposed, a broadcast is a reduction of a short axis, which XLA runs slowly.
+            scaled = xp.stack([weights * row for row in coarse], axis=1)
+        else:
+            scaled = weights[:, None] * coarse
+        return (scaled.reshape(kinds * strides, -1) @ fine).reshape(kinds, -1)
 
     if count <= _BLOCK:
         sums = block_sums(u, weights)

@@ -71,3 +71,6 @@ def other_calls(order=30):
     }
     for title, calls in cases.items():
         report(f"{title}, order {order}", side_by_side(calls, 3))
+    with jax.enable_x64(False):
+        calls = both(gradient, *draw(order, 10**5, np.float32))
+        report("The same value and gradient in float32", side_by_side(calls, 3))

@@ -123,16 +123,6 @@ def test_a_new_sample_size_or_function_compiles_nothing(rng, compilations):
     assert not compilations
 
 
-def test_a_derivative_is_refused_unless_the_inputs_are_constant(eruptions):
-    def objective(target):
-        return jb.fit(eruptions, (1.5, 5.5), 10, "wls", jb.Mean(target)).objective
-
-    with pytest.raises(NotImplementedError, match="stop_gradient"):
-        jax.grad(objective)(3.5)
-    slope = jax.grad(lambda t: t * objective(jax.lax.stop_gradient(t)))(3.5)
-    assert_allclose(slope, objective(3.5), rtol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("order", "method", "message"),
     [

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxbern.numerics.lanes import in_chunks, lanewise
+from jaxbern.numerics.chunks import in_chunks
+from jaxbern.numerics.lanes import lanewise
 
 
 @jax.jit

@@ -11,17 +11,20 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.constraints.composition_rows import Measure
+from jaxbern.constraints.domains import IntervalData, SimplexData
+from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.mixture import Mixture
-from jaxbern.estimation.domains import IntervalData, SimplexData
-from jaxbern.estimation.likelihood import newton, sums
+from jaxbern.estimation.likelihood import derivative, newton, sums
 from jaxbern.estimation.likelihood.searches import Climb, Listed
 from jaxbern.estimation.likelihood.subproblem import MOST_AT_ONCE
 from jaxbern.estimation.result import Fit, Plan, assemble_fit
 from jaxbern.inputs.shares import Shares, merge_ties, to_shares
 from jaxbern.inputs.weights import pad_sample
 from jaxbern.numerics.arrays import Numbers, is_traced, namespace
-from jaxbern.numerics.lanes import each_lane, in_chunks, lanewise
+from jaxbern.numerics.chunks import in_chunks
+from jaxbern.numerics.derivatives import gate, with_derivative
+from jaxbern.numerics.lanes import each_lane, lanewise
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.dirichlet_sums import log_height
@@ -56,7 +59,7 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
     with jax.enable_x64():
         shares = to_shares(data.sample)
         if is_traced(shares):
-            shares, restore = each_lane(_sort_parts, shares.values.size)(shares)
+            shares, restore = _sort_parts_traced(shares)
             distinct = len(shares.values)
         else:
             shares, restore = _sort_parts(shares)
@@ -72,7 +75,9 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
             if not is_traced(state) and Status.TOO_MANY_ATOMS not in np.asarray(state.status):
                 break
         template = data.template(listed)
-        fit = _finish(state, mean_log, shares, restore, template, data.sample.status, valid, plan)
+        fit = _finish(
+            state, mean_log, problem, shares.log_width, template, data.sample.status, valid, plan
+        )
     return fit if listed or is_traced(fit) else _without_empty_atoms(fit)
 
 
@@ -85,6 +90,11 @@ def _sort_parts(shares: Shares) -> tuple[Shares, Numbers]:
     key = xp.sum(xp.sqrt(shares.values + 0.1) * shares.mass[:, None], axis=0)
     source = xp.argsort(key, stable=True)
     return shares._replace(values=shares.values[:, source]), xp.argsort(source)
+
+
+@jax.jit
+def _sort_parts_traced(shares: Shares) -> tuple[Shares, Array]:
+    return each_lane(_sort_parts, shares.values.size)(shares)
 
 
 def _capacities(order: int, parts: int, most_atoms: int) -> list[int]:
@@ -164,8 +174,8 @@ def _search(problem: _Problem, order: Array, top: int, seeds: int) -> Listed | C
 def _finish(
     state: newton.State,
     mean_log: Array,
-    shares: Shares,
-    restore: Array,
+    problem: _Problem,
+    log_width: Array,
     template: Mixture,
     status: Array,
     valid: Array,
@@ -173,18 +183,51 @@ def _finish(
 ) -> Fit:
     status = first_failure(judge_targets(status, valid), state.status)
 
-    def one_lane(weights: Array, powers: Array, restore: Array) -> dict[str, Array]:
-        powers = jnp.maximum(powers, 0)[..., restore]
-        if isinstance(template, DirichletMixture):
-            return {"_values": weights, "concentration": powers + 1}
-        spread = functools.partial(onto_lattice, least_order=min(plan.orders), order=plan.top)
-        return {"_values": jax.vmap(spread)(weights, powers)}
-
-    components = each_lane(one_lane, state.atoms.powers.size)(
-        state.weights, state.atoms.powers, restore
+    ok, dtype = status == Status.OK, jax.tree.leaves(template)[0].dtype
+    optima = with_derivative(
+        (state.weights, mean_log),
+        ok.any(),
+        functools.partial(_optima, plan),
+        *(problem, state.atoms, state.weights, ok),
+        elements=len(problem.mass) * min(state.weights.size, derivative.MOST_ATOMS * len(ok)),
     )
-    objective = shares.mass.sum() * (mean_log - shares.log_width)
+
+    def one_lane(optima: Any, powers: Array, restore: Array, mass: Array, log_width: Array) -> Any:
+        weights, powers = optima[0], jnp.maximum(powers, 0)[..., restore]
+        components = {"_values": weights, "concentration": lax.stop_gradient(powers + 1)}
+        if not isinstance(template, DirichletMixture | BetaMixture):
+            components = {"_values": jax.vmap(functools.partial(_spread, plan))(weights, powers)}
+        objective = mass.sum() * (jnp.where(jnp.isfinite(optima[1]), optima[1], 0.0) - log_width)
+        return jax.tree.map(lambda array: array.astype(dtype), (components, objective))
+
+    components, objective = each_lane(one_lane, state.atoms.powers.size)(
+        optima, state.atoms.powers, problem.restore, problem.mass, log_width
+    )
     return assemble_fit(template, components, objective, status, plan)
+
+
+def _spread(plan: Plan, weights: Array, powers: Array) -> Array:
+    return onto_lattice(weights, powers, min(plan.orders), plan.top)
+
+
+def _optima(
+    plan: Plan, problem: _Problem, atoms: sums.Atoms, weights: Array, ok: Array
+) -> tuple[Array, Array]:
+    """One lane's weights and mean log-density at each order, as differentiable functions."""
+
+    def at_order(atoms: sums.Atoms, weights: Array, ok: Array) -> tuple[Array, Array]:
+        points, mass, restore, bounds, entries = gate(ok, problem)
+
+        def rows_of(powers: Array) -> Rows:
+            powers = jnp.maximum(powers, 0)[:, restore]
+            if isinstance(entries, Measure):
+                return bounds._replace(matrix=entries(powers + 1).T)
+            levels = jax.jacrev(lambda weights: entries @ _spread(plan, weights, powers))
+            return bounds._replace(matrix=levels(jnp.zeros(len(powers))))
+
+        return gate(ok, derivative.optimum(points, mass, atoms, weights, rows_of))
+
+    return jax.vmap(at_order)(atoms, weights, ok)
 
 
 def _without_empty_atoms(fit: Fit) -> Fit:

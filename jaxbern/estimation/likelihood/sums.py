@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbern.numerics.lanes import lanes_per_chunk
+from jaxbern.numerics.chunks import lanes_per_chunk
 from jaxbern.polynomials.dirichlet_sums import log_height
 
 _LEAST_PART = 1e-100
@@ -48,14 +48,14 @@ LANES = Data(0, 0, 0, None)  # type: ignore[arg-type]
 """The axes of `Data` for `vmap`."""
 
 
-def split_rows(points: Array, mass: Array, degree: Array, used_rows: Array, whole: bool) -> Data:
+def split_rows(points: Array, mass: Array, degree: Array, used_rows: Any, whole: bool) -> Data:
     """`points` (n, parts) in blocks, or as one block."""
     rows, parts = points.shape
     blocks = 1 if whole else -(-rows // (2 * lanes_per_chunk(1024)))
     size = -(-rows // blocks)
     padding = (0, blocks * size - rows)
     points = jnp.pad(points, [padding, (0, 0)], "edge").reshape(blocks, size, parts)
-    logs = jnp.log(jnp.maximum(points, _LEAST_PART))
+    logs = jnp.log(points + _LEAST_PART)
     # Stirling's formula for the component whose exponents are in the row's own proportions.
     spread = jnp.log(jnp.prod(jnp.sqrt(1 + 2 * jnp.pi * degree * points), axis=-1))
     log_peak = log_height(jnp.ones(parts).at[0].add(degree)) + jnp.log1p(2 * jnp.pi * degree) / 2

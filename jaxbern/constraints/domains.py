@@ -17,15 +17,56 @@ from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.distributions.simplex_bernstein import SimplexBernstein
-from jaxbern.estimation.wls import MAX_FIT_ORDER
 from jaxbern.inputs.compositions import Simplex, read_compositions
-from jaxbern.inputs.sample import read_sample
+from jaxbern.inputs.sample import read_sample, read_support
+from jaxbern.numerics.arrays import namespace
+from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.status import Status
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER, exponents
 from jaxbern.solvers.simplex_qp import Rows
 
+_ORDERS_SEARCHED = 500
+"""How far an error message looks for a feasible order."""
 
-class IntervalData:
+
+class Domain:
+    """Checked data and their constraints."""
+
+    parts: int
+    largest_order: int
+    constraints: list[Constraint]
+    sample: Any
+
+    def template(self, listed: bool) -> Mixture:
+        """The fitted density, without its components."""
+        raise NotImplementedError
+
+    def rows(self, order: int, listed: bool) -> tuple[Rows, Array | Measure, Array]:
+        """The rows' bounds, their entries, and whether each constraint makes sense."""
+        raise NotImplementedError
+
+    def listed_rows(self, order: int) -> tuple[Rows, Array]:
+        """The rows on the whole lattice, and whether each constraint makes sense."""
+        bounds, matrix, valid = self.rows(order, listed=True)
+        return bounds._replace(matrix=matrix), valid  # type: ignore[arg-type]
+
+    def explain(self, status: Status, order: int) -> str:
+        """The error message for a failure on concrete arguments."""
+        if status == Status.BAD_TARGET:
+            return self._explain_bad_target(order)
+        if status == Status.INFEASIBLE:
+            return self._explain_infeasible(order)
+        return f"The fit failed: {status.message}."
+
+    def _explain_bad_target(self, order: int) -> str:
+        raise NotImplementedError
+
+    def _explain_infeasible(self, order: int) -> str:
+        raise NotImplementedError
+
+
+class IntervalData(Domain):
     """One variable on an interval, with its constraints."""
 
     parts = 2
@@ -38,28 +79,26 @@ class IntervalData:
         self.frame = Frame(self.sample.low, self.sample.high, self.sample.rounding)
 
     def template(self, listed: bool) -> Mixture:
-        """The fitted density, without its components."""
         fields = {"_values": None, "low": self.sample.low, "high": self.sample.high}
         if listed:
             return Bernstein._from_fields(**fields)
         return BetaMixture._from_fields(**fields, concentration=None)
 
     def rows(self, order: int, listed: bool) -> tuple[Rows, Array | Measure, Array]:
-        """The rows' bounds, their entries, and whether each constraint makes sense."""
         with jax.enable_x64():
             rows, valid = rows_in_lanes(self.targets, self.frame, order)
         return rows._replace(matrix=None), rows.matrix, valid
 
-    def explain_bad_target(self, order: int) -> str:
+    def _explain_bad_target(self, order: int) -> str:
         return explain_bad_target(self.constraints, self.targets, self.frame)
 
-    def explain_infeasible(self, order: int) -> str:
-        limit = max(order, MAX_FIT_ORDER)
+    def _explain_infeasible(self, order: int) -> str:
+        limit = max(order, _ORDERS_SEARCHED)
         return explain_infeasible(self.constraints, self.targets, self.frame, order, limit)
 
 
-class SimplexData:
-    """Compositions, with their constraints. The methods are those of `IntervalData`."""
+class SimplexData(Domain):
+    """Compositions, with their constraints."""
 
     largest_order = MAX_SIMPLEX_ORDER
 
@@ -81,7 +120,7 @@ class SimplexData:
         with jax.enable_x64():
             return bounds, _on_lattice(measure, exponents(order, self.parts)), valid
 
-    def explain_bad_target(self, order: int) -> str:
+    def _explain_bad_target(self, order: int) -> str:
         valid = np.asarray(
             composition_rows(self.constraints, self.sample, self.labels, order).valid
         )
@@ -94,7 +133,7 @@ class SimplexData:
         )
         return f"{constraint} is not valid: {rule}, with at_least not above at_most."
 
-    def explain_infeasible(self, order: int) -> str:
+    def _explain_infeasible(self, order: int) -> str:
         problem = f"{', '.join(map(str, self.constraints))} cannot be met at order {order:,}"
         means = [each for each in self.constraints if isinstance(each, Mean)]
         least = max((least_order(mean, self.sample, self.labels) for mean in means), default=1)
@@ -119,6 +158,20 @@ def read_data(
     return kind(x, support, constraints, counts, sample_weight)
 
 
+def read_domain(support: Any, constraints: list[Constraint], dtype: np.dtype) -> Domain:
+    """A support with no data: one point on it stands in for them."""
+    if isinstance(support, Simplex):
+        return SimplexData(np.eye(1, support.parts, dtype=dtype), support, constraints, None, None)
+    ends = None if support is None else read_support(support)
+    if ends is None:
+        raise ValueError(
+            f"Without data the support must be (low, high) or jb.Simplex(parts), not {support!r}."
+        )
+    xp = namespace(ends[0])
+    point = xp.where(xp.isfinite(ends[0]), ends[0], 0).astype(dtype)
+    return IntervalData(point[None], ends, constraints, None, None)
+
+
 @jax.jit
 def _on_lattice(measure: Measure, powers: Array) -> Array:
-    return measure(powers + 1.0).T
+    return each_lane(lambda measure, powers: measure(powers + 1.0).T, powers.size)(measure, powers)

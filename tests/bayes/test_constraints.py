@@ -1,0 +1,31 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import jaxbern as jb
+
+X = np.array([0.1, 0.15, 0.5, 0.55, 0.9])
+
+
+def test_the_posterior_is_that_of_tilted_dirichlet_draws(rng):
+    """At order 3 the tilt to a mean of 1/2 makes the outer weights equal, in closed form."""
+    free = rng.dirichlet([1, 1, 1], 400_000)
+    outer = np.sqrt(free[:, 0] * free[:, 2])
+    prior = np.stack([outer, free[:, 1], outer], axis=1) / (2 * outer + free[:, 1])[:, None]
+    likelihood = np.prod(prior @ stats.beta.pdf(X[:, None], [1, 2, 3], [3, 2, 1]).T, axis=1)
+    post = jb.sample_posterior(
+        jax.random.key(0), X, (0, 1), 3, jb.Prior(3.0), jb.Mean(0.5), warmup=200, progress=False
+    )
+    assert_allclose(post.draws.mean, 0.5, atol=1e-6)
+    assert_allclose(post.density.weights, likelihood @ prior / likelihood.sum(), atol=0.02)
+
+
+def test_what_cannot_be_met_is_refused():
+    with pytest.raises(ValueError, match="least feasible order is 9"):
+        jb.sample_posterior(jax.random.key(0), X, (0, 1), 3, constraints=jb.Mean(0.9))
+    with pytest.raises(ValueError, match="Constraints need"):
+        jb.sample_posterior(
+            jax.random.key(0), X, (0, 1), 3, jb.Prior(), jb.Mean(0.5), sampler="gibbs"
+        )

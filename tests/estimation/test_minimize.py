@@ -1,0 +1,54 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxbern as jb
+
+SUPPORT = (1.5, 5.5)
+
+
+@pytest.mark.parametrize("parametrization", ["softmax", "projection"])
+@pytest.mark.parametrize(("order", "least"), [(10, 1236.856282), (30, 59.423493)])
+def test_it_reaches_the_optimum_of_least_squares(eruptions, parametrization, order, least):
+    def loss(density):
+        return jb.wls_objective(density.weights, eruptions, SUPPORT)
+
+    fit = jb.minimize(loss, order, SUPPORT, parametrization=parametrization)
+    assert fit.ok
+    assert_allclose([fit.objective, loss(fit.density)], least, rtol=1e-5)
+
+
+def test_adam_reaches_the_constrained_likelihood_in_each_lane(eruptions, dtype):
+    def run(mean):
+        def loss(density):
+            return -density.log_prob(eruptions).sum()
+
+        return jb.minimize(loss, 25, SUPPORT, jb.Mean(mean), optax.adam(0.05))
+
+    fits = jax.vmap(run)(jnp.array([3.4, 5.49]))
+    assert fits.status.tolist() == [jb.Status.OK, jb.Status.INFEASIBLE]
+    expected = jb.fit(eruptions, SUPPORT, 25, constraints=jb.Mean(3.4)).objective
+    assert_allclose([-fits.objective[0], fits.density.mean[0]], [expected, 3.4], rtol=2e-6)
+
+
+def test_too_few_steps_keep_the_best_density_and_warn(skye):
+    with pytest.warns(RuntimeWarning, match="gap"):
+        fit = jb.minimize(
+            lambda d: -d.log_prob(jb.close(skye.to_numpy())).sum(),
+            *(5, jb.Simplex(3), (), optax.sgd(0.01)),
+            steps=3,
+        )
+    assert not fit.ok
+    assert fit.objective < -len(skye) * np.log(2)
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="one number"):
+        jb.minimize(lambda d: d.weights, 5, (0, 1))
+    with pytest.raises(ValueError, match="parametrization"):
+        jb.minimize(lambda d: d.mean, 5, (0, 1), parametrization="logits")
+    with pytest.raises(ValueError, match="at most 2,000"):
+        jb.minimize(lambda d: d.mean, 100, jb.Simplex(3))

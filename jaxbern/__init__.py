@@ -7,11 +7,13 @@ from jaxbern.bayes.sampling import sample_posterior
 from jaxbern.bayes.weights import sample_logits
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.parametrisations import project_weights, reachable_means, softmax_weights
+from jaxbern.constraints.shapes import Concave, Convex, Decreasing, Increasing, Symmetric, Unimodal
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.simplex_bernstein import SimplexBernstein
 from jaxbern.distributions.transform import CdfTransform
+from jaxbern.estimation.bootstrap import Bootstrap, bootstrap
 from jaxbern.estimation.fitting import fit, fit_path
 from jaxbern.estimation.minimize import minimize
 from jaxbern.estimation.pdca import pdca
@@ -28,10 +30,15 @@ from jaxbern.polynomials.operators import bernstein_operator, simplex_operator
 __all__ = [
     "Bernstein",
     "BetaMixture",
+    "Bootstrap",
     "CdfTransform",
+    "Concave",
+    "Convex",
+    "Decreasing",
     "DirichletMixture",
     "Expectation",
     "Fit",
+    "Increasing",
     "Mean",
     "Posterior",
     "Prior",
@@ -39,9 +46,12 @@ __all__ = [
     "Simplex",
     "SimplexBernstein",
     "Status",
+    "Symmetric",
+    "Unimodal",
     "Variance",
     "basis",
     "bernstein_operator",
+    "bootstrap",
     "cdf_basis",
     "close",
     "elevate",

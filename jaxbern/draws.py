@@ -1,7 +1,7 @@
 """Bands and intervals from a batch of densities."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,56 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
+from jaxbern.numerics.status import Status
+
+
+class Draws:
+    """What a posterior and a bootstrap share. Results begin with the batch axes of `draws`."""
+
+    draws: Any
+    status: Array
+
+    @property
+    def ok(self) -> Array:
+        """Whether the data were valid."""
+        return self.status == Status.OK
+
+    def pdf(self, points: Any) -> Array:
+        """Each draw's density."""
+        return at_points(self._single().draws, "pdf", points)
+
+    def cdf(self, points: Any) -> Array:
+        """Each draw's cdf, for one variable."""
+        if self.draws.event_shape:
+            raise ValueError("cdf is for one variable. Use apply(lambda d: d.marginal(0).cdf(u)).")
+        return at_points(self._single().draws, "cdf", points)
+
+    def band(
+        self, points: Any, level: float = 0.95, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
+        """The density's lower and upper bounds: at each point, or at all of them at once."""
+        return central_interval(self._pooled(self.pdf(points)), level, simultaneous)
+
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        """`function` of each density. It is traced."""
+        return of_each(self._single().draws, function)
+
+    def interval(self, function: Callable[[Any], Any], level: float = 0.95) -> tuple[Array, Array]:
+        """The central interval of an array-valued function of the density."""
+        return central_interval(self._pooled(self.apply(function)), level)
+
+    def __getitem__(self, index: int) -> Self:
+        """One of the results that `vmap` returned."""
+        np.broadcast_to(0, self.status.shape)[index]
+        return jax.tree.map(lambda leaf: leaf[index], self)
+
+    def _pooled(self, values: Array) -> Array:
+        return lax.collapse(values, 0, len(self.draws.batch_shape))
+
+    def _single(self) -> Self:
+        if self.status.ndim:
+            raise ValueError("This is a batch of results. Index it, or use jax.vmap.")
+        return self
 
 
 def at_points(density: Any, method: str, points: Any) -> Array:

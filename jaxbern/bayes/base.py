@@ -81,8 +81,7 @@ def read_base(base: Any, data: IntervalData | SimplexData) -> Base:
         return Base(base, data.parts)
     if isinstance(data, SimplexData):
         raise ValueError('Only an interval takes a cdf as its base. Use "symmetric" or "cells".')
-    low, high = data.sample.low, data.sample.high
-    grid = low + (high - low) * np.linspace(0, 1, _GRID + 1, dtype=low.dtype)
+    grid = data.from_unit(np.linspace(0, 1, _GRID + 1))
     values = as_numbers(base(grid), "The base's values")
     xp = namespace(values)
     values = xp.asarray(values)

@@ -11,10 +11,11 @@ from jax import Array
 from jaxbern.bayes.base import Base, read_base
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.weights import sample_logits
-from jaxbern.constraints.domains import Domain, read_data
+from jaxbern.constraints.domains import Domain
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.mixture import Mixture
+from jaxbern.estimation.methods import prepare
 from jaxbern.inputs.shares import to_shares
 from jaxbern.numerics.arrays import Numbers, as_order, is_traced
 from jaxbern.numerics.status import Status, first_failure, judge_targets
@@ -42,7 +43,7 @@ def model(
     It records `"weights"`, `"log_likelihood"` on the unit scale and, if learned, `"concentration"`.
     The arguments are those of `sample_posterior`, which is the way to a random order.
     """
-    data, order = read_data(x, support, list_constraints(constraints)), as_order(order, MAX_ORDER)
+    data, order = prepare(x, support, list_constraints(constraints)), as_order(order, MAX_ORDER)
     if len(data.sample.values) * count_components(order, data.parts) > MAX_TABLE:
         raise ValueError(
             f"The model takes at most {MAX_TABLE:,} rows times components. Lower the order, or "

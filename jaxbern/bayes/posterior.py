@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern import draws
 from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
+from jaxbern.draws import Draws, at_points
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.lattice_elevation import onto_lattice
@@ -27,7 +26,7 @@ _ROWS_AT_ONCE = 2000
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
-class Posterior:
+class Posterior(Draws):
     """Draws of a density. A batch from `vmap` must be indexed before its methods are used.
 
     Attributes:
@@ -52,11 +51,6 @@ class Posterior:
     status: Array
     max_order: int = dataclasses.field(metadata={"static": True})
 
-    @property
-    def ok(self) -> Array:
-        """Whether the data were valid."""
-        return self.status == Status.OK
-
     @functools.cached_property
     def density(self) -> Any:
         """The posterior mean, which is also the density of a new observation."""
@@ -65,30 +59,6 @@ class Posterior:
         # The result is kept, so it must be concrete even if it is first asked for inside `jit`.
         with jax.ensure_compile_time_eval():
             return self._average()
-
-    def pdf(self, points: Any) -> Array:
-        """Each draw's density, with shape `(chains, draws, points)`."""
-        return draws.at_points(self._single().draws, "pdf", points)
-
-    def cdf(self, points: Any) -> Array:
-        """Each draw's cdf, for one variable."""
-        if self.draws.event_shape:
-            raise ValueError("cdf is for one variable. Use apply(lambda d: d.marginal(0).cdf(u)).")
-        return draws.at_points(self._single().draws, "cdf", points)
-
-    def band(
-        self, points: Any, level: float = 0.95, simultaneous: bool = False
-    ) -> tuple[Array, Array]:
-        """The density's lower and upper bounds: at each point, or at all of them at once."""
-        return draws.central_interval(lax.collapse(self.pdf(points), 0, 2), level, simultaneous)
-
-    def apply(self, function: Callable[[Any], Any]) -> Any:
-        """`function` of each density, with leading axes `(chains, draws)`. It is traced."""
-        return draws.of_each(self._single().draws, function)
-
-    def interval(self, function: Callable[[Any], Any], level: float = 0.95) -> tuple[Array, Array]:
-        """The central credible interval of an array-valued function of the density."""
-        return draws.central_interval(lax.collapse(self.apply(function), 0, 2), level)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Independent draws from the predictive distribution."""
@@ -102,13 +72,13 @@ class Posterior:
 
     def pointwise_log_likelihood(self) -> Array:
         """Shape `(chains, draws, n)`."""
-        return draws.at_points(self._single().draws, "log_prob", self.rows)
+        return at_points(self._single().draws, "log_prob", self.rows)
 
     def lpml(self) -> Array:
         """The log pseudo-marginal likelihood: the sum of the rows' leave-one-out log-densities."""
         total = len(self._single().rows) * jnp.log(self.order.size)
         for start in range(0, len(self.rows), _ROWS_AT_ONCE):
-            logs = draws.at_points(self.draws, "log_prob", self.rows[start : start + _ROWS_AT_ONCE])
+            logs = at_points(self.draws, "log_prob", self.rows[start : start + _ROWS_AT_ONCE])
             total -= jax.nn.logsumexp(-logs, axis=(0, 1)).sum()
         return total
 
@@ -179,11 +149,6 @@ class Posterior:
             return arviz.from_dict(**groups, **named)
         return arviz.from_dict(groups, **named)
 
-    def __getitem__(self, index: int) -> "Posterior":
-        """One of the posteriors that `vmap` returned."""
-        np.broadcast_to(0, self.status.shape)[index]
-        return jax.tree.map(lambda leaf: leaf[index], self)
-
     def __repr__(self) -> str:
         if not hasattr(self.order, "shape") or is_traced(self) or self.status.ndim:
             return f"Posterior(shape={getattr(self.status, 'shape', None)})"
@@ -211,13 +176,8 @@ class Posterior:
             return first._replace(_values=jnp.asarray(weights), concentration=jnp.asarray(alpha))
         elevated = _elevate(weights, alpha, order)
         return Bernstein._from_fields(
-            _values=elevated / elevated.sum(), low=first.low, high=first.high
+            _values=elevated / elevated.sum(), low=first.low, high=first.high, base=first.base
         )
-
-    def _single(self) -> "Posterior":
-        if self.status.ndim:
-            raise ValueError("This is a batch of posteriors. Index it, or use jax.vmap.")
-        return self
 
     @functools.cached_property
     def _traces(self) -> dict[str, np.ndarray]:

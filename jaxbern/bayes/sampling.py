@@ -16,20 +16,23 @@ from jaxbern.bayes.kernel import AtomKernel
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS, Prior
 from jaxbern.bayes.setting import Setting, choose_max_order, choose_sweeps, make_setting
-from jaxbern.constraints.domains import IntervalData, read_data
+from jaxbern.constraints.domains import IntervalData
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.estimation.fitting import Support
+from jaxbern.estimation.methods import prepare
+from jaxbern.estimation.orders import choose_order
 from jaxbern.inputs.shares import to_shares
 from jaxbern.numerics.arrays import as_order, as_size, is_traced
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.bases import simplex_basis
-from jaxbern.polynomials.lattices import count_components
+from jaxbern.polynomials.lattices import count_components, order_with
 
 MAX_NUTS_COMPONENTS = 1000
 """The largest lattice on which NUTS moves every weight."""
 
+_TRACED_COMPONENTS = 64
 _MOST_ELEMENTS = 5 * 10**8
 _DEFAULT = Prior()
 
@@ -67,14 +70,15 @@ def sample_posterior(
     draws: int = 1000,
     sweeps: int | None = None,
     progress: bool = True,
+    base: Any = None,
 ) -> Posterior:
     """Sample the posterior of a density under `prior`, by NumPyro's MCMC.
 
     Args:
-        x, support: as for `fit`.
+        x, support, base: as for `fit`. A fitted base is then taken as known.
         order: a fixed order, or None for a random one.
         constraints: as for `softmax_weights`, through which every draw of the weights passes. They
-            need NUTS at a fixed order.
+            need NUTS at a fixed order, which by default follows from that of `fit`.
         sampler: `"nuts"` moves the weights by NUTS with the allocations summed out, and `"gibbs"`
             draws them conjugately. `"auto"` is NUTS at a fixed order of up to 1,000 components.
         sweeps: Gibbs sweeps for each draw. None takes 2 for one variable, and otherwise up to 24.
@@ -87,8 +91,10 @@ def sample_posterior(
         raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
     if not isinstance(prior, Prior):
         raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
-    data = read_data(x, support, list_constraints(constraints))
-    shares, base = to_shares(data.sample), read_base(prior.base, data)
+    data = prepare(x, support, list_constraints(constraints), base=base)
+    if data.constraints and order is None:
+        order, data = _order_for_constraints(data, prior)
+    shares, measure = to_shares(data.sample), read_base(prior.base, data)
     key = key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
     traced = is_traced(jnp.copy(key), shares, prior.concentration)
     run = _Run(
@@ -113,18 +119,18 @@ def sample_posterior(
     limits, status = model.feasible_rows(data, top)
     template = data.template(listed)
     dtype = jax.tree.leaves(template)[0].dtype
+    log_base = data.base_log_likelihood()
     with jax.enable_x64():
-        rows, points, log_width = (
-            array.astype(dtype) for array in (data.sample.values, shares.values, shares.log_width)
-        )
-    known = _Known(template, rows, status, log_width)
+        arrays = data.given.values, shares.values, log_base - len(shares.values) * shares.log_width
+        rows, points, log_units = (array.astype(dtype) for array in arrays)
+    known = _Known(template, rows, status, log_units)
 
     if listed:
         concentration = prior.concentration_prior
-        arguments = key, known, points, (base, concentration, limits), top, run
+        arguments = key, known, points, (measure, concentration, limits), top, run
         posterior = (_on_lattice if run.progress else _on_lattice_compiled)(*arguments)
     else:
-        setting = make_setting(points, base, prior, order, top)
+        setting = make_setting(points, measure, prior, order, top)
         count = as_size(choose_sweeps(setting) if sweeps is None else sweeps, "sweeps", 1, 10**6)
         while True:
             _require_memory(setting, run)
@@ -141,13 +147,24 @@ def sample_posterior(
     return posterior
 
 
+def _order_for_constraints(data: Any, prior: Prior) -> tuple[int, Any]:
+    """Twice the default fit's order, which leaves the weights room to vary, and its data."""
+    most = order_with(MAX_NUTS_COMPONENTS + 1, data.parts) - 1
+    most = min(most, prior.max_order or most)
+    if is_traced(data.sample, data.constraints):
+        return min(most, prior.max_order or order_with(_TRACED_COMPONENTS, data.parts)), data
+    fit, data = choose_order(data, "likelihood", None)
+    return min(most, 2 * int(fit.order) + 4), data
+
+
 class _Known(NamedTuple):
     """What a `Posterior` takes from the data."""
 
     template: Mixture
     rows: Array
     status: Array
-    log_width: Array
+    log_units: Array
+    """What the data's own scale adds to the log-likelihood."""
 
     def posterior(
         self, components: dict[str, Array], log_likelihood: Array, **fields: Any
@@ -155,7 +172,7 @@ class _Known(NamedTuple):
         shape, ok = log_likelihood.shape, self.status == Status.OK
         draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape), self.template)
         components["_values"] = jnp.where(ok, components["_values"], jnp.nan)
-        log_likelihood -= len(self.rows) * self.log_width
+        log_likelihood += self.log_units
         return Posterior(
             draws=draws._replace(**components),
             log_likelihood=jnp.where(ok, log_likelihood, jnp.nan),

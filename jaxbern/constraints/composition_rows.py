@@ -14,11 +14,12 @@ from jax.tree_util import Partial
 from jaxbern.constraints.moments import Constraint, Expectation, Mean
 from jaxbern.constraints.reading import read_limits
 from jaxbern.constraints.rows import LARGEST_ENTRY, LEAST_TOLERANCE
+from jaxbern.constraints.shapes import Shape
 from jaxbern.inputs.compositions import Compositions
-from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
+from jaxbern.numerics.arrays import Numbers, as_scalar
 from jaxbern.numerics.closures import as_pytree
 from jaxbern.numerics.frames import Labels, read_labelled
-from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
 from jaxbern.numerics.precision import rounding
 from jaxbern.polynomials import cubature
 from jaxbern.polynomials.closure import row_sums, sums_to
@@ -70,6 +71,8 @@ def composition_rows(
             pair, target = _read_expectation(constraint, sample, order)
             functions.append(pair)
             targets.append(target)
+        elif isinstance(constraint, Shape):
+            raise ValueError(f"{constraint} is a shape of one variable, and not of compositions.")
         else:
             raise ValueError(
                 f"Compositions take Mean and Expectation, not {constraint}. State it as an "
@@ -119,14 +122,14 @@ def _read_mean(constraint: Mean, sample: Compositions, labels: Labels) -> _Targe
         np.full(parts, default) if limit is None else limit
         for limit, default in zip(limits, (-np.inf, np.inf), strict=True)
     )
-    with jax.enable_x64(), np.errstate(all="ignore"):
-        as_shares = _as_shares_traced if is_traced(limits, sample.total) else _as_shares
-        lower, upper = as_shares(exact, lower, upper, sample.total)
+    lower, upper = _as_shares(lower, upper, sample.total, exact=exact)
     return _Target(lower, upper, None, eps)
 
 
-def _as_shares(exact: bool, lower: Numbers, upper: Numbers, whole: Numbers) -> list[Numbers]:
-    xp = namespace(lower, upper, whole)
+@numpy_or_lanes
+def _as_shares(
+    xp: Any, lower: Numbers, upper: Numbers, whole: Numbers, *, exact: bool
+) -> list[Numbers]:
     lower, upper = (xp.asarray(limit, np.float64) for limit in (lower, upper))
     if exact:
         total = row_sums(xp, lower)
@@ -134,11 +137,6 @@ def _as_shares(exact: bool, lower: Numbers, upper: Numbers, whole: Numbers) -> l
         return [xp.where(sound, lower / total, np.nan)] * 2
     # A bound above 1 is a percentage, which would silently bind nothing.
     return [xp.where((a > 1) & (a < np.inf), np.nan, a) for a in (lower, upper)]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _as_shares_traced(exact: bool, *arrays: Array) -> list[Array]:
-    return each_lane(functools.partial(_as_shares, exact), arrays[0].size)(*arrays)
 
 
 def _read_expectation(

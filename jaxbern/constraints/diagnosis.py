@@ -1,30 +1,35 @@
 """Error messages for concrete constraints that a fit could not meet."""
 
 import bisect
+from typing import Any
 
 import jax
 import numpy as np
 from scipy.optimize import linprog
 
-from jaxbern.constraints.moments import Constraint, Expectation, Quantile, Variance
+from jaxbern.constraints.moments import Expectation, Quantile, Variance
 from jaxbern.constraints.reading import Target
 from jaxbern.constraints.rows import Frame, rows_in_lanes
+from jaxbern.constraints.shapes import Unimodal
 from jaxbern.solvers.simplex_qp import Rows
 
-_OWN_RULES = {
+_OWN_RULES: dict[type, str] = {
     Variance: ", and a variance must be positive",
     Quantile: ", and the probability must be strictly between 0 and 1 (and at least 1e-20)",
     Expectation: ", and the function must be finite inside the support and stay within 1e20 times "
-    "the target (narrow the support; if float32 overflows, set jax_enable_x64)",
+    "the target (narrow the support, or give a base with lighter tails; if float32 overflows, set "
+    "jax_enable_x64)",
 }
 
 
-def explain_bad_target(constraints: list[Constraint], targets: list[Target], frame: Frame) -> str:
+def explain_bad_target(constraints: list[Any], targets: list[Target], frame: Frame) -> str:
     """Name the first constraint whose numbers make no sense."""
     with jax.enable_x64():
         valid = np.asarray(rows_in_lanes(targets, frame, 1)[1])
     # A bad mean spoils a variance's row too, so blame the variance last.
-    index = min(np.flatnonzero(~valid), key=lambda k: targets[k].kind is Variance)
+    index = min(np.flatnonzero(~valid), key=lambda k: isinstance(constraints[k], Variance))
+    if isinstance(constraints[index], Unimodal):
+        return f"{constraints[index]} is not valid: the mode must lie in the support."
     return (
         f"{constraints[index]} is not valid: a target must be a finite number, at_least must not "
         f"exceed at_most{_OWN_RULES.get(targets[index].kind, '')}."
@@ -32,7 +37,12 @@ def explain_bad_target(constraints: list[Constraint], targets: list[Target], fra
 
 
 def explain_infeasible(
-    constraints: list[Constraint], targets: list[Target], frame: Frame, order: int, limit: int
+    constraints: list[Any],
+    targets: list[Target],
+    frame: Frame,
+    order: int,
+    limit: int,
+    ends: tuple[Any, Any],
 ) -> str:
     """Say which order above `order`, up to `limit`, is the least that meets the constraints."""
     with jax.enable_x64():
@@ -48,13 +58,13 @@ def explain_infeasible(
     least = bisect.bisect(orders, False, key=lambda m: _feasible(rows._replace(matrix=matrices[m])))
     problem = (
         f"{', '.join(map(str, constraints))} cannot be met on the support "
-        f"({frame.low:g}, {frame.high:g}) at order {order}"
+        f"({ends[0]:g}, {ends[1]:g}) at order {order}"
     )
     if least < len(orders):
         return f"{problem}. The least feasible order is {orders[least]}."
     return (
-        f"{problem}, nor at any up to {limit}: infeasible. Check that the targets are in the "
-        "data's units, lie inside the support and agree with each other."
+        f"{problem}{f', nor at any up to {limit}' * (limit > order)}: infeasible. Check that the "
+        "targets are in the data's units, lie inside the support and agree with each other."
     )
 
 

@@ -8,6 +8,7 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbern.constraints.shapes import Shape
 from jaxbern.numerics.arrays import is_traced
 
 
@@ -29,7 +30,7 @@ class Constraint:
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
-Constraints: TypeAlias = Constraint | Iterable[Constraint]
+Constraints: TypeAlias = Constraint | Shape | Iterable[Constraint | Shape]
 
 
 def _show(argument: Any) -> str:

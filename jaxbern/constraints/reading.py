@@ -1,6 +1,7 @@
 """Users' constraints, checked for form and turned into pytrees of arrays alone."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbern.constraints.moments import Constraint, Expectation, Mean, Quantile, Variance
-from jaxbern.inputs.sample import Sample
+from jaxbern.constraints.shapes import Shape, Unimodal
+from jaxbern.distributions.bases import Cut
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_scalar, is_traced
 from jaxbern.numerics.precision import rounding
 from jaxbern.polynomials.quadrature import nodes_between
@@ -20,31 +22,73 @@ from jaxbern.polynomials.quadrature import nodes_between
 class Target:
     """A constraint with no function in it, so that a new lambda compiles nothing."""
 
-    kind: type[Constraint] = dataclasses.field(metadata={"static": True})
+    kind: type = dataclasses.field(metadata={"static": True})
     exact: bool = dataclasses.field(metadata={"static": True})
     """Whether it is an equality; `at_least` and `at_most` are then both its value."""
     at_least: Numbers | None
     at_most: Numbers | None
     detail: Numbers | None
-    """A quantile's probability, a variance's mean, or a function's values at the nodes."""
+    """A quantile's probability, a variance's mean, a mode, or a function's values at the nodes."""
     rounding: float = dataclasses.field(metadata={"static": True})
 
 
-def list_constraints(constraints: Any) -> list[Constraint]:
-    """One constraint or several, as a list."""
+def list_constraints(constraints: Any, shapes: bool = False) -> list[Any]:
+    """One constraint or several, as a list. Only a caller that takes `shapes` may be given them."""
     listed = list(constraints) if isinstance(constraints, Iterable) else [constraints]
     for constraint in listed:
-        if not isinstance(constraint, Mean | Variance | Expectation | Quantile):
+        if not isinstance(constraint, Mean | Variance | Expectation | Quantile | Shape):
             raise ValueError(
-                "constraints must be Mean(...), Variance(...), Expectation(...) or Quantile(...), "
-                f"not {constraint!r}."
+                "constraints must be Mean(...), Variance(...), Expectation(...), Quantile(...) or "
+                f"a shape such as Decreasing(), not {constraint!r}."
+            )
+        if isinstance(constraint, Shape) and not shapes:
+            raise ValueError(
+                f"{constraint} is a shape, which only fit, fit_path and bootstrap take."
             )
     return listed
 
 
-def read_targets(constraints: list[Constraint], sample: Sample) -> list[Target]:
-    """One `Target` for each constraint. Their numbers are judged later, with the rows."""
-    return [_read_target(constraint, constraints, sample) for constraint in constraints]
+def read_targets(
+    constraints: list[Any], low: Numbers, high: Numbers, base: Any, mode: Numbers | None
+) -> list[Target]:
+    """One `Target` for each constraint. Their numbers are judged later, with the rows.
+
+    Over a base they are on the unit scale. `mode` serves a `Unimodal` that names none.
+    """
+    cut = None if base is None else Cut(base, low, high)
+    xp = jnp if is_traced(low, high) else np
+
+    def to_unit(x: Numbers) -> Numbers:
+        return x if cut is None or x is None else cut.extended_cdf(x)
+
+    @functools.cache
+    def nodes() -> Numbers:
+        return nodes_between(xp, low, high) if cut is None else cut.nodes()
+
+    def read(constraint: Any) -> tuple[type, bool, Any, Any, Any]:
+        if isinstance(constraint, Unimodal):
+            given = constraint.mode is not None
+            own = as_scalar(constraint.mode, "The mode") if given else mode
+            return Unimodal, given or cut is not None, None, None, to_unit(own)
+        if isinstance(constraint, Shape):
+            return type(constraint), False, None, None, None
+        kind = next(k for k in (Mean, Variance, Expectation, Quantile) if isinstance(constraint, k))
+        exact, *limits = read_limits(
+            constraint, lambda bound: as_scalar(bound, f"The target of {kind.__name__}")
+        )
+        if kind is Quantile:
+            probability = as_scalar(constraint.probability, "The probability of Quantile")
+            return kind, exact, to_unit(limits[0]), to_unit(limits[1]), probability
+        if kind is Expectation:
+            return kind, exact, limits[0], limits[1], _values_at(constraint, nodes())
+        detail = _known_mean(constraints) if kind is Variance else None
+        if cut is not None:
+            kind, detail = Expectation, nodes() if detail is None else (nodes() - detail) ** 2
+        return kind, exact, limits[0], limits[1], detail
+
+    with np.errstate(all="ignore"):
+        fields = list(map(read, constraints))
+    return [Target(*each, rounding(low.dtype, *jax.tree.leaves(each[2:]))) for each in fields]
 
 
 def read_limits(constraint: Any, read: Callable[[Any], Numbers]) -> tuple[bool, Numbers, Numbers]:
@@ -57,22 +101,6 @@ def read_limits(constraint: Any, read: Callable[[Any], Numbers]) -> tuple[bool, 
     return exact, None if lower is None else read(lower), None if upper is None else read(upper)
 
 
-def _read_target(constraint: Any, constraints: list[Constraint], sample: Sample) -> Target:
-    kind = next(k for k in (Mean, Variance, Expectation, Quantile) if isinstance(constraint, k))
-    exact, at_least, at_most = read_limits(
-        constraint, lambda bound: as_scalar(bound, f"The target of {kind.__name__}")
-    )
-    detail = None
-    if kind is Variance:
-        detail = _known_mean(constraints)
-    elif kind is Quantile:
-        detail = as_scalar(constraint.probability, "The probability of Quantile")
-    elif kind is Expectation:
-        detail = _values_at_nodes(constraint, sample)
-    eps = rounding(sample.low.dtype, *jax.tree.leaves([at_least, at_most, detail]))
-    return Target(kind, exact, at_least, at_most, detail, eps)
-
-
 def _known_mean(constraints: list[Constraint]) -> Numbers:
     for constraint in constraints:
         if isinstance(constraint, Mean) and constraint.value is not None:
@@ -83,13 +111,10 @@ def _known_mean(constraints: list[Constraint]) -> Numbers:
     )
 
 
-def _values_at_nodes(constraint: Expectation, sample: Sample) -> Numbers:
+def _values_at(constraint: Expectation, nodes: Numbers) -> Numbers:
     if not callable(constraint.function):
         raise ValueError(f"The first argument of {constraint} must be a function of x.")
-    xp = jnp if is_traced(sample.low, sample.high) else np
-    with np.errstate(all="ignore"):
-        nodes = nodes_between(xp, sample.low, sample.high)
-        values = as_numbers(constraint.function(nodes), f"The function of {constraint}")
+    values = as_numbers(constraint.function(nodes), f"The function of {constraint}")
     if values.shape != nodes.shape:
         raise ValueError(
             f"The function of {constraint} must return one value for each point, "

@@ -10,12 +10,15 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbern.constraints import shapes
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.reading import Target
 from jaxbern.numerics.derivatives import with_derivative
 from jaxbern.numerics.lanes import each_lane
-from jaxbern.polynomials.bases import basis, cdf_basis, component_moments
+from jaxbern.polynomials.bases import cdf_basis, component_moments
+from jaxbern.polynomials.points import Point
 from jaxbern.polynomials.quadrature import unit_rule
+from jaxbern.polynomials.terms import terms
 from jaxbern.solvers.simplex_qp import Rows
 
 LARGEST_ENTRY = 1e20
@@ -44,19 +47,19 @@ class Frame(NamedTuple):
 def constraint_rows(targets: list[Target], frame: Frame, order: int) -> tuple[Rows, Array]:
     """The rows of all targets, and for each target whether its numbers make sense."""
     targets, frame = jax.tree.map(lambda a: jnp.asarray(a, jnp.float64), (targets, frame))
-    rows, valid = [], []
+    rows, valid = [_row(np.zeros((0, order)), 0, 0, 0)], []
     for target in targets:
         own_frame = frame._replace(rounding=jnp.maximum(frame.rounding, target.rounding))
         own = _BUILDERS[target.kind](target, own_frame, order)
         least, most = _limits(target)
         sound = (least <= most) & (least < jnp.inf) & (most > -jnp.inf)
         for row in own:
-            sound &= (jnp.abs(row.matrix) <= LARGEST_ENTRY).all() & (row.lower <= row.upper)
+            sound &= (jnp.abs(row.matrix) <= LARGEST_ENTRY).all() & (row.lower <= row.upper).all()
         rows += own
         valid.append(sound)
-    matrix, lower, upper, tolerance = (jnp.array([row[k] for row in rows], float) for k in range(4))
+    matrix, lower, upper, tolerance = jax.tree.map(lambda *each: jnp.concatenate(each), *rows)
     tolerance = lax.stop_gradient(jnp.maximum(tolerance, LEAST_TOLERANCE))
-    return Rows(matrix.reshape(-1, order), lower, upper, tolerance), jnp.array(valid, bool)
+    return Rows(matrix, lower, upper, tolerance), jnp.array(valid, bool)
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -80,7 +83,9 @@ def _if_finite(rescale: Callable[[Array], Array], limit: ArrayLike) -> Array:
 
 
 def _row(entries: ArrayLike, lower: ArrayLike, upper: ArrayLike, tolerance: ArrayLike) -> Rows:
-    return Rows(*map(jnp.asarray, (entries, lower, upper, tolerance)))
+    """One row, or several with the same bounds."""
+    matrix = jnp.atleast_2d(jnp.asarray(entries, float))
+    return Rows(matrix, *(jnp.full(len(matrix), a, float) for a in (lower, upper, tolerance)))
 
 
 def _mean_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
@@ -99,8 +104,10 @@ def _variance_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
 
 
 def _expectation_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
-    nodes, weights = unit_rule()
-    rule, values = weights[:, None] * basis(nodes, order), jnp.asarray(target.detail)
+    values = jnp.asarray(target.detail)
+    nodes, weights = unit_rule(deep=len(values) > len(unit_rule()[0]))
+    point = Point(jnp.asarray(nodes), jnp.asarray(nodes[::-1]))
+    rule = weights[:, None] * terms(jnp.full(order, np.log(order)), point, jnp.zeros(()))
 
     def row(limit: Array, below: float, above: float) -> Rows:
         # Every density has at least this E|g - limit|. A tolerance that followed the largest
@@ -137,7 +144,26 @@ def _sides(target: Target) -> list[tuple[Array, float, float]]:
     return sides + ([] if target.at_most is None else [(most, -np.inf, 0.0)])
 
 
-_BUILDERS = {
+def _signed_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
+    return [_row(shapes.SIGNED_ROWS[target.kind](order), 0, np.inf, 0)]
+
+
+def _symmetry_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
+    return [_row(shapes.symmetry_rows(order), 0, 0, 0)]
+
+
+def _mode_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
+    mode = frame.to_unit(jnp.asarray(target.detail))
+    inside = abs(mode - 0.5) <= 0.5 + 2 * frame.blur
+    mode = jnp.where(abs(mode - 0.5) >= 0.5 - 2 * frame.blur, jnp.round(mode), mode)
+    steps, slope = shapes.mode_rows(mode, order, pinned=target.exact)
+    return [_row(steps, 0, np.inf, 0), _row(slope, jnp.where(inside, 0, jnp.nan), 0, 0)]
+
+
+_BUILDERS: dict[type, Callable[[Target, Frame, int], list[Rows]]] = {
+    **dict.fromkeys(shapes.SIGNED_ROWS, _signed_rows),
+    shapes.Symmetric: _symmetry_rows,
+    shapes.Unimodal: _mode_rows,
     Mean: _mean_rows,
     Variance: _variance_rows,
     Expectation: _expectation_rows,

@@ -1,7 +1,6 @@
 """The Bernstein distribution on an interval."""
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
@@ -11,12 +10,12 @@ from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
 from jaxbern.distributions import unit
+from jaxbern.distributions.bases import ends_of, read_base
 from jaxbern.distributions.interval import IntervalMixture
 from jaxbern.distributions.parameters import choose_values, read_parameters
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.evaluation import evaluate, log_evaluate
 from jaxbern.polynomials.points import Point
-from jaxbern.polynomials.quadrature import nodes_between, unit_rule
 
 
 class Bernstein(IntervalMixture):
@@ -26,7 +25,10 @@ class Bernstein(IntervalMixture):
 
     Args:
         weights: shape `(..., m)`, not negative. They are divided by their sum.
-        low, high: the support, broadcast with the weights' leading axes to the batch shape.
+        low, high: the support, broadcast with the weights' leading axes to the batch shape. By
+            default (0, 1), or that of the base.
+        base: a NumPyro distribution, whose cdf within the support then takes the place of u:
+            pdf(x) = base.pdf(x) g(base.cdf(x)). Either end may then be infinite.
         logits: unnormalised log-weights, in place of `weights`. `pdf` and `log_prob` then stay in
             log space, so a weight too small for a float still counts.
         validate_args: accepted for NumPyro's sake. Concrete parameters are always checked, and bad
@@ -45,24 +47,27 @@ class Bernstein(IntervalMixture):
     def __init__(
         self,
         weights: ArrayLike | None = None,
-        low: ArrayLike = 0.0,
-        high: ArrayLike = 1.0,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
         *,
         logits: ArrayLike | None = None,
+        base: Any = None,
         validate_args: bool | None = None,
     ) -> None:
         given, self._in_logs = choose_values(weights, logits)
-        self._values, self.low, self.high = read_parameters(given, low, high, logits=self._in_logs)
+        base = None if base is None else read_base(base)
+        ends = (0.0, 1.0) if base is None else ends_of(base)
+        low, high = (
+            own if end is None else end for end, own in zip((low, high), ends, strict=True)
+        )
+        self._values, self.low, self.high, self.base = read_parameters(
+            given, low, high, base, logits=self._in_logs
+        )
 
     @property
     def order(self) -> int:
         """The number of components."""
         return self._values.shape[-1]
-
-    def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
-        """E[function(X)] for an elementwise function, by the quadrature of `Expectation`."""
-        nodes = nodes_between(jnp, self.low, self.high)
-        return self._average(jnp.broadcast_to(function(nodes), nodes.shape))
 
     def elevate(self, order: int) -> "Bernstein":
         """The same distribution, with `order` weights. Logits become plain weights."""
@@ -91,10 +96,3 @@ class Bernstein(IntervalMixture):
         uniform = jax.random.uniform(key, shape + self.batch_shape, self.low.dtype)
         uniform += jnp.finfo(uniform.dtype).eps / 2
         return self._unit_quantile(uniform, 1 - uniform)
-
-    @jax.jit
-    def _average(self, values: Array) -> Array:
-        dtype, shape = self.low.dtype, (-1, *[1] * len(self.batch_shape))
-        nodes, weights = (jnp.asarray(array.reshape(shape), dtype) for array in unit_rule())
-        heights = evaluate(self._polynomial(dtype), Point(nodes, nodes[::-1]), jnp.zeros((), dtype))
-        return self.order * jnp.sum(weights * heights * values, axis=0)

@@ -30,6 +30,8 @@ class BetaMixture(IntervalMixture):
 
     def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
         """E[function(X)] for an elementwise function."""
+        if self.base is not None:
+            return super().expect(function)
 
         def of_one(low: Array, high: Array, weights: Array, concentration: Array) -> Array:
             return dirichlets.expect(

@@ -11,18 +11,22 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
+from jaxbern.distributions.bases import Cut, SinhLogistic
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
 from jaxbern.numerics.precision import float_dtype, is_plain_number, rounding, to_rounding
 from jaxbern.polynomials.points import Point
+from jaxbern.polynomials.quadrature import nodes_between, unit_rule
 
 
 class IntervalMixture(Mixture):
     """Subclasses supply the methods whose names start with `_unit`."""
 
-    _leaves = (*Mixture._leaves, "low", "high", "_ceiling")
+    _leaves = (*Mixture._leaves, "low", "high", "_ceiling", "base")
     low: Array
     high: Array
+    base: Any = None
+    """If there is one, u is its cdf within (low, high), and either end may be infinite."""
     _ceiling: Array | None = None
     """For a part of a composition: a value above this is a percentage, passed by mistake."""
 
@@ -32,16 +36,28 @@ class IntervalMixture(Mixture):
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
-        return constraints.interval(self.low, self.high)
+        opened = [not is_traced(end) and np.isinf(end).all() for end in (self.low, self.high)]
+        if self.base is None or not (any(opened) or is_traced(self)):
+            return constraints.interval(self.low, self.high)
+        if opened[0] == opened[1]:
+            return constraints.real
+        return (
+            constraints.less_than(self.high) if opened[0] else constraints.greater_than_eq(self.low)
+        )
 
     @property
     @jax.jit
     def mean(self) -> Array:
+        if self.base is not None:
+            return self._over_base(1, self.expect(lambda x: x))
         return self.low + (self.high - self.low) * self._unit_moments()[0]
 
     @property
     @jax.jit
     def variance(self) -> Array:
+        if self.base is not None:
+            mean = self.mean
+            return self._over_base(2, self.expect(lambda x: (x - mean) ** 2))
         width = self.high - self.low
         return width * (width * self._unit_moments()[1])
 
@@ -74,8 +90,34 @@ class IntervalMixture(Mixture):
         return self._sample(key, tuple(sample_shape))
 
     def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
-        """E[function(X)] for an elementwise function."""
-        raise NotImplementedError
+        """E[function(X)] for an elementwise function, by the quadrature of `Expectation`."""
+        nodes = (
+            nodes_between(jnp, self.low, self.high) if self.base is None else self._cut().nodes()
+        )
+        return self._average(jnp.broadcast_to(function(nodes), nodes.shape))
+
+    @jax.jit
+    def _average(self, values: Array) -> Array:
+        dtype, shape = self.low.dtype, (-1, *[1] * len(self.batch_shape))
+        rule = unit_rule(deep=self.base is not None)
+        nodes, weights = (jnp.asarray(array.reshape(shape), dtype) for array in rule)
+        masses = weights * self._unit_pdf(Point(nodes, nodes[::-1]), jnp.zeros((), dtype))
+        return jnp.sum(masses * jnp.where(masses == 0, 0, values), axis=0)
+
+    def _over_base(self, power: int, moment: Array) -> Array:
+        """A moment by quadrature, unless the base's power tail makes it infinite."""
+        if not isinstance(self.base, SinhLogistic):
+            return moment
+        heavy, signs = power * self.base.slope >= 1, ((-1) ** power, 1)
+        for sign, end, point in zip(signs, (self.low, self.high), np.eye(2)[::-1], strict=True):
+            ends = Point(*(jnp.full_like(end, each) for each in point))
+            diverges = heavy & jnp.isinf(end) & (self._unit_log_prob(ends) > -jnp.inf)
+            moment = jnp.where(diverges, jnp.where(power == 1, moment, 0) + sign * jnp.inf, moment)
+        return moment
+
+    def _cut(self, dtype: np.dtype | None = None) -> Cut:
+        cut = Cut(self.base, self.low, self.high)
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype or self.low.dtype), cut)
 
     def _unit_moments(self) -> tuple[Array, Array]:
         """The mean and the variance."""
@@ -100,7 +142,8 @@ class IntervalMixture(Mixture):
         raise NotImplementedError
 
     def _describe_support(self) -> str:
-        return f"low={self.low:g}, high={self.high:g}"
+        base = "" if self.base is None else f", base={type(self.base).__name__}"
+        return f"low={self.low:g}, high={self.high:g}{base}"
 
     def _read(self, value: ArrayLike) -> Numbers:
         points = as_numbers(value, "value")
@@ -115,11 +158,8 @@ class IntervalMixture(Mixture):
     def _mistaken(self, value: Numbers) -> Numbers:
         return self._ceiling is not None and (value > self._ceiling) & (value < np.inf)
 
-    def _log_width(self, dtype: np.dtype) -> Array:
-        return jnp.log(self.high.astype(dtype) - self.low.astype(dtype))
-
-    def _locate(self, value: Array) -> tuple[Point, Array, Array]:
-        """The point on the unit scale, and whether it is below or above the support."""
+    def _locate(self, value: Array) -> tuple[Point, Array, Array, Array]:
+        """The point on the unit scale, log dx/du, and whether it is below or above the support."""
         dtype = float_dtype(value, self.low)
         eps = rounding(dtype, value, self.low)
         value, low, high = (array.astype(dtype) for array in (value, self.low, self.high))
@@ -129,30 +169,53 @@ class IntervalMixture(Mixture):
         floor, ceiling = to_rounding(low, high, eps)
         below, above = self._sound & (value < floor), self._sound & (value > ceiling)
         # A stand-in keeps an infinity out of the gradient.
-        value = jnp.where(below | above, low, value)
-        return Point((value - low) / (high - low), (high - value) / (high - low)), below, above
+        if self.base is None:
+            value, width = jnp.where(below | above, low, value), high - low
+            return (
+                Point((value - low) / width, (high - value) / width),
+                jnp.log(width),
+                below,
+                above,
+            )
+        below, above = (
+            past | (self._sound & (value == end))
+            for past, end in [(below, -jnp.inf), (above, jnp.inf)]
+        )
+        value = jnp.where(below | above, jnp.clip(1, low, high), value)
+        value, cut = (
+            jnp.where(value < low, low, jnp.where(value > high, high, value)),
+            self._cut(dtype),
+        )
+        # Far in a tail u underflows. The floor keeps the log-density finite there.
+        floors = (jnp.where(jnp.isinf(end), np.finfo(dtype).tiny, 0) for end in (low, high))
+        point = Point(
+            *(each + floor for each, floor in zip(cut.locate(value), floors, strict=True))
+        )
+        return point, -cut.log_prob(value), below, above
 
     def _place(self, point: Point) -> Array:
         """The inverse of `_locate`."""
+        if self.base is not None:
+            return self._cut(point.lower.dtype).place(point)
         low, high = (end.astype(point.lower.dtype) for end in (self.low, self.high))
         from_low, from_high = low + (high - low) * point.lower, high - (high - low) * point.upper
         return jnp.where(point.lower <= point.upper, from_low, from_high)
 
     @jax.jit
     def _pdf(self, value: Array) -> Array:
-        point, below, above = self._locate(value)
-        density = self._unit_pdf(point, self._log_width(point.lower.dtype))
+        point, log_width, below, above = self._locate(value)
+        density = self._unit_pdf(point, log_width)
         return jnp.where(below | above, 0.0, density)
 
     @jax.jit
     def _log_prob(self, value: Array) -> Array:
-        point, below, above = self._locate(value)
-        log_density = self._unit_log_prob(point) - self._log_width(point.lower.dtype)
+        point, log_width, below, above = self._locate(value)
+        log_density = self._unit_log_prob(point) - log_width
         return jnp.where(below | above, -jnp.inf, log_density)
 
     @functools.partial(jax.jit, static_argnames="upper")
     def _tail(self, value: Array, upper: bool) -> Array:
-        point, below, above = self._locate(value)
+        point, _, below, above = self._locate(value)
         return jnp.where(below | above, below if upper else above, self._unit_tails(point)[upper])
 
     @functools.partial(jax.jit, static_argnames="upper")

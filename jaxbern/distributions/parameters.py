@@ -18,8 +18,10 @@ def choose_values(weights: Any, logits: Any) -> tuple[Any, bool]:
     return (weights, False) if logits is None else (logits, True)
 
 
-def read_parameters(values: Any, low: Any, high: Any, *, logits: bool) -> tuple[Numbers, ...]:
-    """Normalised weights or logits, `low` and `high`, with one batch shape and one dtype."""
+def read_parameters(
+    values: Any, low: Any, high: Any, base: Any, *, logits: bool
+) -> tuple[Numbers, ...]:
+    """Normalised weights or logits, the ends and the base, with one batch shape and one dtype."""
     plain = is_plain_number(low), is_plain_number(high)
     values, low, high = (
         read_values(values, logits),
@@ -29,14 +31,17 @@ def read_parameters(values: Any, low: Any, high: Any, *, logits: bool) -> tuple[
     ends = (end for end, is_plain in zip((low, high), plain, strict=True) if not is_plain)
     dtype = float_dtype(values, *ends)
     order = as_order(values.shape[-1], MAX_ORDER)
-    batch = np.broadcast_shapes(values.shape[:-1], low.shape, high.shape)
+    batch = np.broadcast_shapes(
+        values.shape[:-1], low.shape, high.shape, *map(np.shape, jax.tree.leaves(base))
+    )
 
     with np.errstate(all="ignore"):
-        low, high, bad_support = _read_ends(low, high, dtype)
+        low, high, bad_support = _read_ends(low, high, dtype, bounded=base is None)
     values = normalise(values, dtype, logits)
     if is_traced(bad_support):
         values = jnp.where(bad_support[..., None], jnp.nan, values)
-    return as_leaf(values, (*batch, order), dtype), *(as_leaf(a, batch, dtype) for a in (low, high))
+    others = jax.tree.map(lambda leaf: as_leaf(leaf, batch, dtype), (low, high, base))
+    return as_leaf(values, (*batch, order), dtype), *others
 
 
 def read_values(values: Any, logits: bool) -> Numbers:
@@ -60,14 +65,16 @@ def not_positive(values: Numbers, name: str) -> Numbers:
     return bad
 
 
-def _read_ends(low: Numbers, high: Numbers, dtype: np.dtype) -> tuple[Numbers, Numbers, Numbers]:
+def _read_ends(
+    low: Numbers, high: Numbers, dtype: np.dtype, bounded: bool
+) -> tuple[Numbers, Numbers, Numbers]:
     xp = namespace(low, high)
     low, high = xp.broadcast_arrays(*(xp.asarray(end, float) for end in (low, high)))
-    malformed = ~(xp.isfinite(low) & xp.isfinite(high) & (low < high))
-    coarse = unresolved(low, high, dtype)
+    finite = xp.isfinite(low) & xp.isfinite(high)
+    malformed, coarse = ~(low < high) | (bounded & ~finite), finite & unresolved(low, high, dtype)
     if xp is np and malformed.any():
         ends = f"({low[malformed][0]}, {high[malformed][0]})"
-        raise ValueError(f"The support {ends} must be finite, with low below high.")
+        raise ValueError(f"The support {ends} must be finite, or have a base, with low below high.")
     if xp is np and coarse.any():
         raise ValueError(explain_unresolved(low[coarse][0], high[coarse][0], dtype))
     return low, high, malformed | coarse

@@ -6,26 +6,19 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxbern.constraints.domains import SimplexData, read_data
+from jaxbern.constraints.domains import SimplexData
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
-from jaxbern.estimation.histogram import fit_histogram
-from jaxbern.estimation.least_squares import fit_least_squares
-from jaxbern.estimation.likelihood.driver import fit_likelihood
+from jaxbern.estimation.methods import METHODS, fit_at, prepare
+from jaxbern.estimation.orders import choose_order
 from jaxbern.estimation.result import Fit, Plan
 from jaxbern.estimation.wls import MAX_FIT_ORDER
 from jaxbern.inputs.compositions import Simplex
-from jaxbern.numerics.arrays import as_order, is_traced
+from jaxbern.numerics.arrays import as_order, as_size, is_traced
 from jaxbern.numerics.status import Status
 
 Support: TypeAlias = tuple[ArrayLike, ArrayLike] | Literal["range"] | Simplex | None
 Method: TypeAlias = Literal["likelihood", "histogram", "wls"]
-
-_METHODS: dict[str, Any] = {
-    "likelihood": fit_likelihood,
-    "histogram": fit_histogram,
-    "wls": fit_least_squares,
-}
 
 
 def fit(
@@ -36,35 +29,48 @@ def fit(
     constraints: Constraints = (),
     counts: Any = None,
     sample_weight: Any = None,
+    *,
+    base: Any = None,
+    max_order: int | None = None,
 ) -> Fit:
     """Estimate a Bernstein density from one variable, or from compositions.
 
     Args:
         x: an array, a list, or a pandas or polars object. Shape `(n,)` or `(n, 1)` for one
             variable; `(n, parts)` for compositions, whose rows share one total to within 3%.
-        support: for one variable, `(low, high)`, or `"range"` for the data's range widened at each
-            end by s / sqrt(n), with s the sample deviation. For compositions, `Simplex(parts)` or
-            nothing.
-        order: one more than the degree of the density. It must be given.
+        support: for one variable, `(low, high)`, where an end may be infinite; None for the whole
+            line; or `"range"` for the data's range widened at each end by s / sqrt(n), with s the
+            sample deviation. For compositions, `Simplex(parts)` or nothing.
+        order: one more than the degree of the density. None lets the data decide.
         method: `"likelihood"` maximises the log-likelihood. `"histogram"` weights each component
             by the share of the data in its cell (Barrientos, Jara & Quintana). `"wls"`, for one
             variable, minimises S = sum_i n (F_n(x_i) - F(x_i))^2 / ((F_n(x_i) + e)
             (1 + e - F_n(x_i))), with F_n the empirical cdf and e = 3 / (8 n) (Thongjaem & Ghosh).
-        constraints: any of `Mean` and `Expectation`; for one variable, `Variance` and `Quantile`.
+        constraints: any of `Mean` and `Expectation`; for one variable, `Variance`, `Quantile`
+            and the shapes.
         counts: how many times each row was observed.
         sample_weight: relative weights. Their scale changes nothing; n is (sum w)^2 / sum w^2.
             A zero here or in `counts` drops the row, whatever it holds.
+        base: a NumPyro distribution f0, to fit f0(x) g(F0(x)), or `"fitted"` for one that follows
+            the data. An unbounded support has a fitted one by default.
+        max_order: the largest order, when the data decide. By default a plain call raises it as
+            needed, and for one variable it is 256 under `jit` or `vmap`.
 
     Returns:
         A `Fit`, whose `objective` is S for `"wls"` and otherwise the log-likelihood. Its density
-        is a `Bernstein` or a `SimplexBernstein`; a likelihood fit whose lattice has more than
-        100,000 points gives a `DirichletMixture`.
+        is a `Bernstein` or a `SimplexBernstein`; a likelihood fit to compositions with no order,
+        or whose lattice has more than 100,000 points, gives a `DirichletMixture`.
 
     Raises:
         ValueError: on bad input or infeasible constraints. Under `jit` or `vmap`, a fault in
             traced values gives `ok = False` and NaN weights in that lane instead.
     """
-    return _fit(x, support, (order,), method, constraints, counts, sample_weight, shape=())
+    if order is not None and max_order is not None:
+        raise ValueError("Give an order, or a max_order under which the data choose one; not both.")
+    orders = None if order is None else (order,)
+    return _fit(
+        x, support, orders, (), method, constraints, (counts, sample_weight), base, max_order
+    )
 
 
 def fit_path(
@@ -75,6 +81,8 @@ def fit_path(
     constraints: Constraints = (),
     counts: Any = None,
     sample_weight: Any = None,
+    *,
+    base: Any = None,
 ) -> Fit:
     """`fit` at each of `orders`, with one compilation.
 
@@ -87,27 +95,37 @@ def fit_path(
     listed = tuple(orders)
     if not listed:
         raise ValueError("orders is empty.")
-    return _fit(x, support, listed, method, constraints, counts, sample_weight, (len(listed),))
+    return _fit(
+        x, support, listed, (len(listed),), method, constraints, (counts, sample_weight), base
+    )
 
 
 def _fit(
     x: Any,
     support: Support,
-    orders: tuple[Any, ...],
+    orders: tuple[Any, ...] | None,
+    shape: tuple[int, ...],
     method: str,
     constraints: Constraints,
-    counts: Any,
-    sample_weight: Any,
-    shape: tuple[int, ...],
+    weights: tuple[Any, Any],
+    base: Any,
+    max_order: int | None = None,
 ) -> Fit:
-    if not isinstance(method, str) or method not in _METHODS:
+    if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f'method must be "likelihood", "histogram" or "wls", not {method!r}.')
-    data = read_data(x, support, list_constraints(constraints), counts, sample_weight)
+    data = prepare(x, support, list_constraints(constraints, shapes=True), *weights, base=base)
     if method == "wls" and isinstance(data, SimplexData):
         raise ValueError('"wls" needs the cdf of one variable. Fit compositions by "likelihood".')
-    limit = MAX_FIT_ORDER if method == "wls" else data.largest_order
-    plan = Plan(tuple(as_order(order, limit) for order in orders), shape)
-    result = _METHODS[method](data, plan)
+    if method == "histogram" and data.constraints:
+        raise ValueError('"histogram" has no freedom to meet constraints. Use "likelihood".')
+    limit = min(MAX_FIT_ORDER, data.largest_order) if method == "wls" else data.largest_order
+    if orders is None:
+        most = None if max_order is None else as_size(max_order, "max_order", 1, limit)
+        result, data = choose_order(data, method, most)
+        top = getattr(result.density, "order", data.largest_order)
+    else:
+        plan = Plan(tuple(as_order(order, limit) for order in orders), shape)
+        result, top = fit_at(data, method, plan), plan.top
     if is_traced(result.status):
         return result
 
@@ -115,5 +133,5 @@ def _fit(
     if np.any(statuses == Status.OK):
         return result
     if np.ptp(statuses) == 0:
-        raise ValueError(data.explain(Status(statuses.flat[0]), plan.top))
+        raise ValueError(data.explain(Status(statuses.flat[0]), top))
     raise ValueError(f"The fit failed: {result.message}.")

@@ -24,13 +24,18 @@ from jaxbern.polynomials.lattices import require_listable
 
 
 def fit_histogram(data: IntervalData | SimplexData, plan: Plan) -> Fit:
-    if data.constraints:
-        raise ValueError('"histogram" has no freedom to meet constraints. Use "likelihood".')
     require_listable(plan.top, data.parts)
     as_order(plan.top, MAX_ORDER)
     sample = data.sample if is_traced(data.sample) else pad_sample(data.sample)
+    template = data.template(True)
+    if isinstance(data, IntervalData):
+        template = template._replace(low=sample.low, high=sample.high, base=None)
     with jax.enable_x64():
-        return _count(to_shares(sample), sample.values, data.template(True), sample.status, plan)
+        fit = _count(to_shares(sample), sample.values, template, sample.status, plan)
+        if not isinstance(data, IntervalData) or data.base is None:
+            return fit
+        weights, objective = fit.density.weights.reshape(-1, plan.top), fit.objective.ravel()
+        return assemble_fit(data.template(True), {"_values": weights}, objective, fit.status, plan)
 
 
 @functools.partial(jax.jit, static_argnums=4)

@@ -25,8 +25,9 @@ from jaxbern.solvers.simplex_qp import Rows, Solution, tableau_size
 
 def fit_least_squares(data: IntervalData, plan: Plan) -> Fit:
     sums = summarise(data.sample, order=plan.top)
+    targets = data.targets
     with jax.enable_x64():
-        return _solve(sums, data.targets, data.frame, data.template(True), data.sample.status, plan)
+        return _solve(sums, targets, data.frame, data.template(True), data.sample.status, plan)
 
 
 @functools.partial(jax.jit, static_argnums=5)
@@ -46,7 +47,7 @@ def _solve(
     rows, valid = rows_in_lanes(targets, frame, plan.top)
     solution, weights = solve(sums, rows)
     status = first_failure(judge_targets(status, valid), solution.status)
-    ok, dtype = status == Status.OK, frame.low.dtype
+    ok, dtype = status == Status.OK, jax.tree.leaves(template)[0].dtype
     weights, objective = with_derivative(
         (weights.astype(dtype), (solution.objective * sums.total).astype(dtype)),
         ok.any(),

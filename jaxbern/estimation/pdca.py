@@ -39,6 +39,8 @@ def pdca(fits: Fit, x: Any, counts: Any = None, sample_weight: Any = None) -> Ar
         raise ValueError('pdca judges "wls" fits of one variable, and not compositions.')
     if fits.status.ndim > 1:
         raise ValueError("pdca takes the fits of one sample. Use jax.vmap for several.")
+    if fits.density.base is not None:
+        raise ValueError('pdca judges fits on a finite support. Give one, or "range", and no base.')
     support = fits.density.low.ravel()[0], fits.density.high.ravel()[0]
     sample = read_sample(x, support, counts, sample_weight)
     rows, top = len(sample.values), fits.density.order

@@ -25,12 +25,15 @@ class Fit:
         order: the order that was fitted.
         objective: the value of the method's objective; NaN where the fit failed.
         status: an integer from `Status`.
+        boundary_mass: where the data chose the order, the shares of the observations that lie
+            exactly on the low and the high bound; for compositions, that lack each part.
     """
 
     density: Any
     order: Array
     objective: Array
     status: Array
+    boundary_mass: Array | None = None
 
     @property
     def ok(self) -> Array:
@@ -60,7 +63,7 @@ class Fit:
                 f"select needs a path of fits and one score for each, but the fits have shape "
                 f"{self.status.shape} and the scores {values.shape}."
             )
-        best, found = _select(self, values)
+        best, found = select_best(self, values)
         if not is_traced(found) and not self.status.ndim > 1 and not found:
             raise ValueError(f"No fit can be selected: {Status.NO_SCORE.message}.")
         return best
@@ -85,6 +88,10 @@ class Fit:
             support = density._describe_support()
         else:
             support = f"support=({density.low:g}, {density.high:g})"
+        if self.boundary_mass is not None and self.boundary_mass.any():
+            support += (
+                f", boundary_mass=({', '.join(f'{each:.3g}' for each in self.boundary_mass)})"
+            )
         return f"Fit(order={self.order}, {support}, objective={self.objective:g})"
 
 
@@ -119,7 +126,7 @@ def make_fit(density: Mixture, order: Array, objective: Array, status: Array) ->
 
 
 @jax.jit
-def _select(fits: Fit, scores: Array) -> tuple[Fit, Array]:
+def select_best(fits: Fit, scores: Array) -> tuple[Fit, Array]:
     usable = fits.ok & (scores < jnp.inf)
     axis = scores.ndim - 1
     index = jnp.argmin(jnp.where(usable, scores, jnp.inf), axis=axis, keepdims=True)

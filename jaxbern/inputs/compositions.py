@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxbern.inputs.weights import read_weights, row_masses
 from jaxbern.numerics.arrays import Numbers, is_traced
-from jaxbern.numerics.frames import Labels, read_labelled
+from jaxbern.numerics.frames import Labels, has_labels, read_labelled
 from jaxbern.numerics.precision import float_dtype, rounding
 from jaxbern.numerics.status import Checks, Status, check_traced, list_rows
 from jaxbern.polynomials.closure import (
@@ -46,16 +47,20 @@ class Compositions(NamedTuple):
     status: Numbers
 
 
+def has_parts(x: Any) -> bool:
+    """Whether `x` has several columns."""
+    if hasattr(x, "columns") or isinstance(x, Mapping) or hasattr(x, "_fields"):
+        return len(getattr(x, "columns", x)) > 1
+    if isinstance(x, list | tuple):
+        return bool(x) and (has_labels(x[0]) or np.size(x[0]) > 1)
+    return np.shape(x)[1:] not in [(), (1,)]
+
+
 def read_compositions(
     x: Any, support: Simplex | None, counts: Any, sample_weight: Any
 ) -> tuple[Compositions, Labels]:
     """Check a caller's arguments: a fault raises if it is concrete and sets `status` if traced."""
     values, labels = read_labelled(x, "x")
-    if support is None and values.shape[1:] in [(), (1,)]:
-        raise ValueError(
-            'One variable needs a support: (low, high) or "range". Compositions need shape '
-            f"(n, parts), but x has shape {values.shape}."
-        )
     if values.ndim != 2 or values.shape[1] != (support.parts if support else values.shape[1]):
         raise ValueError(
             f"x must have shape (n, {support.parts if support else 'parts'}), not {values.shape}. "

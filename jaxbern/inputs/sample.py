@@ -36,8 +36,17 @@ class Sample(NamedTuple):
     status: Numbers
 
 
-def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample:
-    """Check a caller's arguments: a fault raises if it is concrete and sets `status` if traced."""
+def read_sample(
+    x: Any,
+    support: Any,
+    counts: Any,
+    sample_weight: Any,
+    opened: tuple[bool, bool] = (False, False),
+) -> Sample:
+    """Check a caller's arguments: a fault raises if it is concrete and sets `status` if traced.
+
+    `opened` says which ends may be infinite.
+    """
     values = read_column(x, "x")
     if not len(values):
         raise ValueError("x has no rows.")
@@ -48,13 +57,20 @@ def read_sample(x: Any, support: Any, counts: Any, sample_weight: Any) -> Sample
     eps = rounding(dtype, *(ends or ()))
     if is_traced(arrays):
         with jax.enable_x64():
-            sample = _check_traced(*arrays, dtype=dtype, eps=eps)._replace(rounding=np.float64(eps))
+            sample = _check_traced(*arrays, dtype=dtype, eps=eps, opened=opened)
+        sample = sample._replace(rounding=np.float64(eps))
         if ends is None or is_traced(ends):
             return sample
         # A concrete support stays so, and an Expectation on it may then use NumPy.
         return sample._replace(low=np.asarray(ends[0], dtype), high=np.asarray(ends[1], dtype))
     with np.errstate(all="ignore"):
-        return _check(np, *jax.tree.map(np.asarray, arrays), dtype=dtype, eps=eps)
+        return _check(np, *jax.tree.map(np.asarray, arrays), dtype=dtype, eps=eps, opened=opened)
+
+
+def open_ends(support: Any) -> tuple[bool, bool]:
+    """Whether the low end is -inf and the high end +inf. A traced end must be finite."""
+    low, high = read_support(support) or (0, 0)
+    return not is_traced(low) and bool(low == -np.inf), not is_traced(high) and bool(high == np.inf)
 
 
 def read_support(support: Any) -> tuple[Numbers, Numbers] | None:
@@ -70,6 +86,8 @@ def read_support(support: Any) -> tuple[Numbers, Numbers] | None:
             f'support must be (low, high) or "range", or jb.Simplex(parts), not {support!r}.'
         )
     low, high = support
+    if low is None or high is None:
+        raise ValueError(f"The support {support} has an end of None. For no bound, use np.inf.")
     return as_scalar(low, "The support's low end"), as_scalar(high, "The support's high end")
 
 
@@ -82,6 +100,7 @@ def _check(
     *,
     dtype: np.dtype,
     eps: float,
+    opened: tuple[bool, bool],
 ) -> Sample:
     checks = Checks()
     mass, size = row_masses(xp, checks, len(given), counts, sample_weight)
@@ -117,6 +136,20 @@ def _check(
         low, high = _widened_range(xp, values, mass, size, least, greatest)
     else:
         low, high = (end.astype(np.float64) for end in ends)
+    if any(opened):
+        checks.refuse(
+            least == greatest,
+            Status.NO_SPREAD,
+            lambda: (
+                f"An unbounded support needs two distinct values, but all are equal to {least}. "
+                "Give the support as a finite (low, high)."
+            ),
+        )
+        # The checks see an open end as lying a little past the data and the other end.
+        low, high = (
+            xp.minimum(least, high) - (greatest - least) if opened[0] else low,
+            xp.maximum(greatest, low) + (greatest - least) if opened[1] else high,
+        )
     checks.refuse(
         ~(xp.isfinite(low) & xp.isfinite(high) & (low <= high)) | (low == high),
         Status.BAD_SUPPORT,
@@ -141,11 +174,12 @@ def _check(
             "Widen the support, or drop those rows."
         ),
     )
-    low, high = low.astype(dtype), high.astype(dtype)
+    low = xp.asarray(-np.inf, dtype) if opened[0] else low.astype(dtype)
+    high = xp.asarray(np.inf, dtype) if opened[1] else high.astype(dtype)
     return Sample(values, mass, size, low, high, np.float64(eps), checks.status)
 
 
-@functools.partial(jax.jit, static_argnames=("dtype", "eps"))
+@functools.partial(jax.jit, static_argnames=("dtype", "eps", "opened"))
 def _check_traced(*arrays: Any, **precision: Any) -> Sample:
     return check_traced(functools.partial(_check, jnp, **precision), *arrays)
 

@@ -12,11 +12,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxbern.numerics.arrays import is_float
+from jaxbern.numerics.arrays import is_float, is_traced
 from jaxbern.numerics.chunks import common_length, in_chunks
 
 
@@ -35,6 +36,28 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
     array; each array that it returns has the full length. Its result has no derivative.
     """
     return lambda *args: _call(function, None, *lax.stop_gradient(args))
+
+
+def numpy_or_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Call `function(xp, *arrays, **static)` with NumPy, or by `each_lane` if anything is traced.
+
+    NumPy compiles nothing for a new size of data.
+    """
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def on_lanes(static: tuple[tuple[str, Any], ...], *arrays: Any) -> Any:
+        elements = sum(leaf.size for leaf in jax.tree.leaves(arrays))
+        return each_lane(functools.partial(function, jnp, **dict(static)), 2 * elements)(*arrays)
+
+    @functools.wraps(function)
+    def call(*arrays: Any, **static: Any) -> Any:
+        if is_traced(arrays):
+            with jax.enable_x64():
+                return on_lanes(tuple(static.items()), *arrays)
+        with np.errstate(all="ignore"):
+            return function(np, *jax.tree.map(np.asarray, arrays), **static)
+
+    return call
 
 
 class _Work:

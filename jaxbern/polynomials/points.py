@@ -3,7 +3,8 @@
 from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
-from jax import Array
+
+from jaxbern.numerics.arrays import Numbers
 
 _LARGEST_DIRECT_POWER = 64
 
@@ -11,19 +12,19 @@ _LARGEST_DIRECT_POWER = 64
 class Folded(NamedTuple):
     """t = min(u, 1 - u) / max(u, 1 - u), and max(u, 1 - u)^degree = factor exp(log_factor)."""
 
-    ratio: Array
-    log_ratio: Array
-    factor: Array | float
-    log_factor: Array | float
+    ratio: Numbers
+    log_ratio: Numbers
+    factor: Numbers | float
+    log_factor: Numbers | float
 
 
 class Point(NamedTuple):
     """u and 1 - u, each computed from its own end."""
 
-    lower: Array
-    upper: Array
+    lower: Numbers
+    upper: Numbers
 
-    def logs(self) -> tuple[Array, Array]:
+    def logs(self) -> tuple[Numbers, Numbers]:
         """log u and log(1 - u). A point that rounding put past an end counts as on it."""
         near, first_half = self._near(), self.lower <= self.upper
         log_near, log_far = jnp.log(near), jnp.log(1 - near)
@@ -37,11 +38,11 @@ class Point(NamedTuple):
             return Folded(ratio, jnp.log(ratio), (1 - near) ** degree, 0.0)
         return Folded(ratio, jnp.log(ratio), 1.0, degree * jnp.log(1 - near))
 
-    def motion(self, tangent: "Point") -> tuple[Array, Array | float]:
+    def motion(self, tangent: "Point") -> tuple[Numbers, Numbers | float]:
         """(a, b) such that du = a exp(b)."""
         return tangent.lower, 0.0
 
-    def _near(self) -> Array:
+    def _near(self) -> Numbers:
         """The smaller of the two. The larger is taken as 1 minus this, which is more precise."""
         return jnp.maximum(jnp.minimum(self.lower, self.upper), 0)
 
@@ -49,10 +50,10 @@ class Point(NamedTuple):
 class LogPoint(NamedTuple):
     """log u and log(1 - u), for points so near an end that u or 1 - u underflows."""
 
-    lower: Array
-    upper: Array
+    lower: Numbers
+    upper: Numbers
 
-    def logs(self) -> tuple[Array, Array]:
+    def logs(self) -> tuple[Numbers, Numbers]:
         """log u and log(1 - u)."""
         return self.lower, self.upper
 
@@ -61,7 +62,7 @@ class LogPoint(NamedTuple):
         log_far = jnp.maximum(self.lower, self.upper)
         return Folded(jnp.exp(log_ratio), log_ratio, 1.0, degree * log_far)
 
-    def motion(self, tangent: "LogPoint") -> tuple[Array, Array | float]:
+    def motion(self, tangent: "LogPoint") -> tuple[Numbers, Numbers | float]:
         """(a, b) such that du = a exp(b), taken from the nearer end."""
         first_half = self.lower <= self.upper
         return (

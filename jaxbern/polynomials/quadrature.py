@@ -9,19 +9,27 @@ from jaxbern.numerics.arrays import Numbers
 _PANELS = 64
 _NODES_PER_PANEL = 16
 _GRADED_PANELS = 13
+_DEEP_PANELS = 40
 _GRADING = 6.0
 
 
 @functools.cache
-def unit_rule() -> tuple[np.ndarray, np.ndarray]:
+def unit_rule(deep: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Ascending nodes and their weights on (0, 1), symmetric about 1/2.
 
     Composite Gauss-Legendre. The panels' edges are sin^2 of equal angles, which follows the width
     of the basis functions. The two outer panels are cut into geometrically shrinking ones, for
-    integrands such as log u.
+    integrands such as log u. A `deep` rule goes on to 1e-35, for the power tail of a base. 1 - u is
+    exact in the reversed nodes.
     """
     edges = np.sin(np.linspace(0, np.pi / 4, _PANELS // 2 + 1)[1:]) ** 2
-    edges = np.concatenate([[0], edges[0] / _GRADING ** np.arange(_GRADED_PANELS, 0, -1), edges])
+    edges = np.concatenate(
+        [
+            [0],
+            edges[0] / _GRADING ** np.arange(_DEEP_PANELS if deep else _GRADED_PANELS, 0, -1),
+            edges,
+        ]
+    )
     nodes, weights = np.polynomial.legendre.leggauss(_NODES_PER_PANEL)
     halves = np.diff(edges)[:, None] / 2
     nodes, weights = (edges[:-1, None] + halves * (1 + nodes)).ravel(), (halves * weights).ravel()
@@ -30,9 +38,13 @@ def unit_rule() -> tuple[np.ndarray, np.ndarray]:
 
 def nodes_between(xp: Numbers, low: Numbers, high: Numbers) -> Numbers:
     """The nodes on (low, high), on a new first axis. None is rounded onto an end."""
-    info = np.finfo(low.dtype)
     unit = unit_rule()[0].reshape(-1, *[1] * low.ndim).astype(low.dtype)
     width = high - low
     nodes = xp.where(unit < 0.5, low + width * unit, high - width * unit[::-1])
+    return off_the_ends(xp, nodes, low, high)
+
+
+def off_the_ends(xp: Numbers, nodes: Numbers, low: Numbers, high: Numbers) -> Numbers:
+    info = np.finfo(low.dtype)
     step_in, step_back = (abs(end) * info.eps + info.tiny for end in (low, high))
     return xp.clip(nodes, low + step_in, high - step_back)

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.constraints.anchoring import has
 from jaxbern.constraints.composition_rows import Measure
 from jaxbern.constraints.domains import IntervalData, SimplexData
+from jaxbern.constraints.shapes import Shape
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.mixture import Mixture
@@ -21,10 +23,10 @@ from jaxbern.estimation.likelihood.subproblem import MOST_AT_ONCE
 from jaxbern.estimation.result import Fit, Plan, assemble_fit
 from jaxbern.inputs.shares import Shares, merge_ties, to_shares
 from jaxbern.inputs.weights import pad_sample
-from jaxbern.numerics.arrays import Numbers, is_traced, namespace
+from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.chunks import in_chunks
 from jaxbern.numerics.derivatives import gate, with_derivative
-from jaxbern.numerics.lanes import each_lane, lanewise
+from jaxbern.numerics.lanes import each_lane, lanewise, numpy_or_lanes
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.dirichlet_sums import log_height
@@ -58,11 +60,10 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
     bounds, entries, valid = data.rows(plan.top, listed)
     with jax.enable_x64():
         shares = to_shares(data.sample)
+        shares, restore = _sort_parts(shares)
         if is_traced(shares):
-            shares, restore = _sort_parts_traced(shares)
             distinct = len(shares.values)
         else:
-            shares, restore = _sort_parts(shares)
             shares = merge_ties(shares)
             distinct = 3 * 2 ** max(5, (len(shares.values) // 3).bit_length())
             shares = pad_sample(shares)
@@ -70,6 +71,9 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
         state = None
         rows, seeds = (len(shares.values), 0) if listed else (distinct, min(distinct, _MOST_SEEDS))
         sizes = _capacities(plan.top, data.parts, rows + len(bounds.lower))
+        if has(data.constraints, Shape):
+            # A shape ties each weight to its neighbours, so few of them are zero.
+            sizes = [plan.top]
         for size in sizes:
             state, mean_log = _solve(problem, state, plan, size, size == sizes[-1], seeds)
             if not is_traced(state) and Status.TOO_MANY_ATOMS not in np.asarray(state.status):
@@ -81,20 +85,15 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
     return fit if listed or is_traced(fit) else _without_empty_atoms(fit)
 
 
-def _sort_parts(shares: Shares) -> tuple[Shares, Numbers]:
+@numpy_or_lanes
+def _sort_parts(xp: Any, shares: Shares) -> tuple[Shares, Numbers]:
     """The parts in an order that the data decide, and the permutation back.
 
     Ties between optima, and a local search, would otherwise follow the order of the columns.
     """
-    xp = namespace(shares)
     key = xp.sum(xp.sqrt(shares.values + 0.1) * shares.mass[:, None], axis=0)
     source = xp.argsort(key, stable=True)
     return shares._replace(values=shares.values[:, source]), xp.argsort(source)
-
-
-@jax.jit
-def _sort_parts_traced(shares: Shares) -> tuple[Shares, Array]:
-    return each_lane(_sort_parts, shares.values.size)(shares)
 
 
 def _capacities(order: int, parts: int, most_atoms: int) -> list[int]:

@@ -1,0 +1,104 @@
+"""Known densities: one set to tune the default fit on, and another to report it on."""
+
+import numpy as np
+from scipy import stats
+
+UNIT, HALF, LINE = (0.0, 1.0), (0.0, np.inf), (-np.inf, np.inf)
+
+
+class Truth:
+    """A mixture of SciPy distributions, cut to a support. Give weights and parts in turn."""
+
+    def __init__(self, support, *mixture):
+        mixture = mixture if len(mixture) > 1 else (1.0, *mixture)
+        self.support, self.parts = support, mixture[1::2]
+        self.ends = np.array([part.cdf(support) for part in self.parts])
+        self.weights = np.array(mixture[::2]) / np.sum(mixture[::2])
+        levels = (1 - np.cos(np.linspace(0.004, np.pi - 0.004, 1200 // len(self.parts)))) / 2
+        knots = np.concatenate([self._quantiles(k, levels) for k in range(len(self.parts))])
+        reach = np.ptp(knots) / 2
+        even = np.linspace(*np.clip([knots.min() - reach, knots.max() + reach], *support), 600)
+        edges = np.unique(np.concatenate([knots, even]))
+        self.grid, self.widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+        self.heights = self.pdf(self.grid)
+
+    def pdf(self, x):
+        shares = self.weights / np.diff(self.ends)[:, 0]
+        return sum(share * part.pdf(x) for share, part in zip(shares, self.parts, strict=True))
+
+    def sample(self, rng, n):
+        counts = rng.multinomial(n, self.weights)
+        draws = [self._quantiles(k, rng.random(count)) for k, count in enumerate(counts)]
+        return rng.permutation(np.concatenate(draws))
+
+    def squared_error(self, heights):
+        """The integrated squared error of an estimate, from its values on `grid`."""
+        return (np.asarray(heights, float) - self.heights) ** 2 @ self.widths
+
+    def _quantiles(self, k, levels):
+        return self.parts[k].ppf(self.ends[k, 0] + levels * np.diff(self.ends[k]))
+
+
+N = stats.norm
+TUNING = {
+    "skewed beta": Truth(UNIT, stats.beta(2.5, 7.3)),
+    "cut exponential": Truth(UNIT, stats.expon(0, 0.4)),
+    "cut normal": Truth(UNIT, N(0.4, 0.35)),
+    "two betas": Truth(UNIT, 0.6, stats.beta(4.5, 12.2), 0.4, stats.beta(14.3, 5.5)),
+    "peak on a floor": Truth(UNIT, 0.6, stats.uniform(), 0.4, N(0.6, 0.04)),
+    "dome": Truth(UNIT, stats.beta(1.5, 1.4)),
+    "triangle": Truth(UNIT, stats.triang(0.3)),
+    "logit-normal": Truth(UNIT, stats.johnsonsb(0.4, 0.9)),
+    "valley": Truth(UNIT, 0.5, stats.expon(0, 0.15), 0.5, N(1.0, 0.25)),
+    "ripples": Truth(UNIT, 2, stats.uniform(), 0.4, N(0.2, 0.08), 0.4, N(0.55, 0.08)),
+    "semicircle": Truth(UNIT, stats.semicircular(0.45, 0.6)),
+    "cut Gumbel": Truth(UNIT, stats.gumbel_l(0.7, 0.12)),
+    "cut Laplace": Truth(UNIT, stats.laplace(0.4, 0.2)),
+    "gamma": Truth(HALF, stats.gamma(2.5)),
+    "lognormal": Truth(HALF, stats.lognorm(0.7)),
+    "exponential": Truth(HALF, stats.expon()),
+    "Weibull": Truth(HALF, stats.weibull_min(1.7)),
+    "two gammas": Truth(HALF, 0.6, stats.gamma(3), 0.4, stats.gamma(30, 0, 0.3)),
+    "Lomax": Truth(HALF, stats.lomax(3)),
+    "half-t": Truth(HALF, stats.t(6)),
+    "Burr": Truth(HALF, stats.burr12(3, 1.5)),
+    "Rice": Truth(HALF, stats.rice(1.8)),
+    "Frechet": Truth(HALF, stats.invweibull(3)),
+    "shoulder": Truth(HALF, 0.6, stats.weibull_min(1.3), 0.4, stats.logistic(2.5, 0.4)),
+    "normal": Truth(LINE, N()),
+    "t, 5": Truth(LINE, stats.t(5)),
+    "two modes": Truth(LINE, 0.5, N(-1, 2 / 3), 0.5, N(1, 2 / 3)),
+    "skew-normal": Truth(LINE, stats.skewnorm(4)),
+    "Laplace": Truth(LINE, stats.laplace()),
+    "claw": Truth(LINE, 5, N(), *[v for k in range(5) for v in (1, N(k / 2 - 1, 0.1))]),
+    "kurtotic": Truth(LINE, 2, N(), 1, N(0, 0.1)),
+    "apart": Truth(LINE, 0.7, stats.logistic(0, 0.5), 0.3, stats.gumbel_r(6, 0.5)),
+    "Moyal": Truth(LINE, stats.moyal()),
+    "log-gamma": Truth(LINE, stats.loggamma(3)),
+    "strongly skewed": Truth(
+        LINE, *[v for k in range(6) for v in (1, N(3 * (2 / 3) ** k, (2 / 3) ** k))]
+    ),
+    "flat top": Truth(LINE, stats.gennorm(4)),
+}
+REPORTING = {
+    "Kumaraswamy-like": Truth(UNIT, stats.exponweib(2.2, 1.4, scale=0.3)),
+    "rising": Truth(UNIT, stats.powerlaw(2.6)),
+    "cut Cauchy": Truth(UNIT, stats.cauchy(0.3, 0.15)),
+    "three modes": Truth(UNIT, 3, N(0.15, 0.06), 4, N(0.5, 0.1), 3, stats.beta(25.5, 4.5)),
+    "trapezoid": Truth(UNIT, stats.trapezoid(0.2, 0.7)),
+    "Bradford": Truth(UNIT, stats.bradford(3)),
+    "narrow peak": Truth(UNIT, stats.logistic(0.7, 0.01)),
+    "inverse Gaussian": Truth(HALF, stats.invgauss(0.6)),
+    "half-normal": Truth(HALF, N()),
+    "chi-square, 7": Truth(HALF, stats.chi2(7)),
+    "log-logistic": Truth(HALF, stats.fisk(3.5)),
+    "Gompertz": Truth(HALF, stats.gompertz(0.3)),
+    "decay and bump": Truth(HALF, 0.7, stats.expon(), 0.3, stats.lognorm(0.15, scale=4)),
+    "logistic": Truth(LINE, stats.logistic()),
+    "Gumbel": Truth(LINE, stats.gumbel_r()),
+    "t, 3": Truth(LINE, stats.t(3)),
+    "unequal modes": Truth(LINE, 0.75, N(), 0.25, N(1.5, 1 / 3)),
+    "three humps": Truth(LINE, 9, N(-1.2, 0.6), 9, N(1.2, 0.6), 2, N(0, 0.25)),
+    "normal and exponential": Truth(LINE, stats.exponnorm(2.5)),
+    "hyperbolic secant pair": Truth(LINE, 0.5, stats.hypsecant(-2, 0.6), 0.5, stats.hypsecant(1.5)),
+}

@@ -1,0 +1,1 @@
+"""The default fit: many smooth estimates, averaged, and written as one density."""

@@ -1,0 +1,104 @@
+"""One variable as a short ascending list of distinct values, and what its ties say about it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbern.inputs.sample import Sample
+from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.lanes import numpy_or_lanes
+
+MOST_GROUPS = 4096
+_RANKS = np.sin(np.linspace(0, np.pi / 2, MOST_GROUPS + 1)[1:]) ** 2
+
+
+class Groups(NamedTuple):
+    """In float64. Under a transformation, groups of no mass follow the others."""
+
+    values: Numbers
+    observed: Numbers
+    """How many observations each group holds."""
+    mass: Numbers
+    """The same, less the excess on a bound, and scaled to sum to the effective sample size."""
+    reach: Numbers
+    """How far to either side a tied group's observations may have come from."""
+    on_bounds: Numbers
+    """The shares of the observations that lie exactly on the low and the high bound."""
+
+    def quantiles(self, xp: Any, levels: Numbers) -> Numbers:
+        return xp.interp(
+            levels * self.mass.sum(), xp.cumsum(self.mass) - self.mass / 2, self.values
+        )
+
+
+@numpy_or_lanes
+def group_sample(xp: Any, sample: Sample) -> Groups:
+    values, observed = _distinct(xp, sample)
+    low, high = (xp.asarray(end, np.float64) for end in (sample.low, sample.high))
+    on_bound = [
+        (side * (values - xp.where(xp.isinf(end), 0.0, end)) <= sample.rounding * abs(values))
+        & xp.isfinite(end)
+        for side, end in [(1, low), (-1, high)]
+    ]
+    on_bounds = xp.stack([observed @ each for each in on_bound]) / observed.sum()
+    mass = xp.where(on_bound[0] | on_bound[1], _ordinary(xp, observed), observed)
+    ordinary = _ordinary(xp, mass)
+
+    # A tied group stands for the cell that it was rounded from, and a heap for its neighbours too.
+    middles, half = xp.cumsum(mass) - mass / 2, mass - ordinary / 2
+    down, up = (abs(xp.interp(middles + side * half, middles, values) - values) for side in (-1, 1))
+    reach = xp.where(down * up > 0, xp.minimum(down, up), down + up) * xp.clip(mass - 1, 0, 1)
+    size = _effective_size(xp, mass, ordinary)
+    return Groups(values, observed, mass * (size / mass.sum()), reach, on_bounds)
+
+
+@numpy_or_lanes
+def median(xp: Any, groups: Groups) -> Numbers:
+    return groups.quantiles(xp, 0.5)
+
+
+def _distinct(xp: Any, sample: Sample) -> tuple[Numbers, Numbers]:
+    """A large sample is cut at ranks that crowd toward the tails. No cut splits equal values."""
+    if sample.mass is None:
+        values, running = xp.sort(sample.values), None
+    else:
+        order = xp.argsort(sample.values)
+        values, running = sample.values[order], xp.cumsum(sample.mass[order])
+    count = len(values)
+
+    def at_rank(ranks: Numbers) -> Numbers:
+        places = xp.ceil(ranks) - 1 if running is None else xp.searchsorted(running, ranks)
+        return values[xp.clip(places, 0, count - 1).astype(np.int32)]
+
+    cuts = (
+        values
+        if count <= MOST_GROUPS
+        else at_rank(_RANKS * (count if running is None else running[-1]))
+    )
+    ends = xp.searchsorted(values, cuts, side="right")
+    ends = ends.astype(np.float64) if running is None else running[ends - 1]
+    mass = xp.diff(ends, prepend=0.0)
+    middles = (cuts if count <= MOST_GROUPS else at_rank(ends - mass / 2)).astype(np.float64)
+    if xp is np:
+        return middles[mass > 0], mass[mass > 0]
+    order = xp.argsort(mass == 0, stable=True)
+    last = xp.max(middles, where=mass > 0, initial=-np.inf)
+    return xp.where(mass > 0, middles, last)[order], mass[order]
+
+
+def _ordinary(xp: Any, mass: Numbers) -> Numbers:
+    """The masses, with each heap cut down to what its neighbours make plausible."""
+    padded = xp.concatenate([xp.zeros(1), mass, xp.zeros(1)])
+    return xp.minimum(mass, 1 + 3 * xp.maximum(padded[:-2], padded[2:]))
+
+
+def _effective_size(xp: Any, mass: Numbers, ordinary: Numbers) -> Numbers:
+    """Fewer than the observations, if ties vary more than Poisson counts or are coarse.
+
+    The steps between g rounded values become significant at about g^3 observations.
+    """
+    total, dispersion = mass.sum(), 1.0
+    if len(mass) > 4:
+        roughness = xp.sum(xp.where(mass[4:] > 0, xp.diff(ordinary, 4), 0.0) ** 2) / 70
+        dispersion = xp.maximum(roughness / ordinary.sum(), 1.0)
+    return xp.minimum(total / dispersion, 3 * (ordinary.sum() ** 2 / (ordinary @ ordinary)) ** 3)

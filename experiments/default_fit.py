@@ -4,20 +4,14 @@ import argparse
 
 import matplotlib.pyplot as plt
 import numpy as np
-from pyvinecopulib.core import Kde1d
 from scipy import stats
 
 import jaxbern as jb
 from experiments.figures import parse, save
 from experiments.truths import REPORTING, TUNING
+from scripts.benchmarks.defaults import kde1d
 
 SIZES = (100, 500, 5000)
-
-
-def kde1d(x, support):
-    estimate = Kde1d(*(end if np.isfinite(end) else None for end in support))
-    estimate.fit(x)
-    return estimate
 
 
 def errors(truth, x):

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import jaxbern as jb
-from experiments.default_fit import kde1d
 from experiments.figures import parse, save
 from scripts.benchmarks.accuracy import dirichlet_kde
 from scripts.benchmarks.compositions import DATA, REAL, read
+from scripts.benchmarks.defaults import kde1d
 
 FOLDS = 10
 LINE, POSITIVE = (-np.inf, np.inf), (0, np.inf)
@@ -63,8 +63,14 @@ def main():
         title, scores = f"{name} {column or ''}", held_out(x, [ours(support), peer], 3)
         print(f"{title:<34}{scores[0]:9.3f}{scores[1]:9.3f}", flush=True)
         fit, points = jb.fit(x, support), np.linspace(x.min(), np.quantile(x, 0.98), 500)
-        axes.hist(x, points[::6], weights=np.full(len(x), 1 / len(x) / (points[6] - points[0])), color="0.8")
+        axes.hist(
+            x,
+            points[::6],
+            weights=np.full(len(x), 1 / len(x) / (points[6] - points[0])),
+            color="0.8",
+        )
         axes.plot(points, fit.density.pdf(points), points, kde1d(x, support).pdf(points), ":")
+        axes.set_ylim(0, 1.6 * fit.density.pdf(points).max())
         axes.set_title(f"{title}, order {fit.order}; kde1d dotted")
     for name in [] if arguments.only == "variables" else REAL:
         y = read(name)

@@ -47,6 +47,12 @@ def base_limits(constraints: list[Any]) -> dict[str, float]:
     return {"steepest": steepest, "stretch": _STRETCH if peaked else 1.0}
 
 
+def admits_base(constraints: list[Any]) -> bool:
+    """Whether a base with one peak can keep the shapes: they must not curve, nor force flatness."""
+    directions = sum(has(constraints, kind) for kind in (Increasing, Decreasing, Symmetric))
+    return not has(constraints, Convex, Concave) and directions < 2
+
+
 def require_possible(constraints: list[Any], opened: tuple[bool, bool], base: Any) -> None:
     """Refuse the shapes that this support and base cannot promise."""
     for shape in (each for each in constraints if isinstance(each, Shape)):
@@ -61,5 +67,5 @@ def require_possible(constraints: list[Any], opened: tuple[bool, bool], base: An
             )
         if isinstance(shape, Symmetric) and opened[0] != opened[1]:
             raise ValueError(f"No density is {shape} on a half-line. Give both ends, or neither.")
-    if has(constraints, Increasing) and has(constraints, Decreasing) and base:
-        raise ValueError("A flat density has no base. Leave base out.")
+    if base and not admits_base(constraints):
+        raise ValueError(f"No base can keep all of {constraints}. Leave base out.")

@@ -87,7 +87,7 @@ class IntervalData(Domain):
     parts = 2
     base: Any = None
     """A `SinhLogistic` fitted here, or the user's own distribution."""
-    _own_base = False
+    own_base = False
     _mode: Numbers | None = None
 
     def __init__(self, x: Any, support: Any, constraints: list[Any], *weights: Any) -> None:
@@ -134,16 +134,18 @@ class IntervalData(Domain):
     def without_constraints(self) -> Self:
         return self._with(constraints=[], _mode=None)
 
-    def on_base(self, base: Any) -> Self:
+    def on_base(self, base: Any, on_peak: bool = True) -> Self:
         """The same data over `base`, or over one that is `"fitted"` to them."""
         require_possible(self.constraints, self.opened, base)
         if not isinstance(base, str):
-            return self._with(base=base, _own_base=True)
+            return self._with(base=base, own_base=True)
         centre = self._mode
         if centre is None and has(self.constraints, Symmetric):
             centre = median(self.groups)
         ends = self.given.low, self.given.high
-        base = fit_base(self.groups, *ends, centre, **base_limits(self.constraints))
+        base = fit_base(
+            self.groups, *ends, centre, on_peak=on_peak, **base_limits(self.constraints)
+        )
         return self._with(base=base, _mode=None if centre is None else base.centre)
 
     def from_unit(self, u: np.ndarray) -> Numbers:
@@ -155,7 +157,7 @@ class IntervalData(Domain):
 
     def smoothing_view(self) -> tuple[Groups, Numbers, Numbers, Any]:
         """The groups, their support and its base. A user's base has been applied to them."""
-        if self._own_base:
+        if self.own_base:
             return group_sample(self.sample), self.sample.low, self.sample.high, None
         return self.groups, self.given.low, self.given.high, self.base
 
@@ -165,7 +167,7 @@ class IntervalData(Domain):
         return _total(self._cut.log_prob(self._inside()), self.given.mass)
 
     def own_base_log_likelihood(self) -> Numbers:
-        return self.base_log_likelihood() if self._own_base else np.float64(0)
+        return self.base_log_likelihood() if self.own_base else np.float64(0)
 
     def template(self, listed: bool) -> Mixture:
         low, high = self.given.low, self.given.high

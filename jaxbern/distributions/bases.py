@@ -98,6 +98,9 @@ class Cut(NamedTuple):
         xp, masses = _library(self), []
         for side, end in enumerate([self.low, self.high]):
             finite = xp.isfinite(end)
+            if xp is np and not finite.any():
+                masses.append(0.0)
+                continue
             masses.append(xp.where(finite, _tails(self.base, xp.where(finite, end, 1))[side], 0))
         return masses[0], masses[1], 1 - masses[0] - masses[1]
 

@@ -30,10 +30,12 @@ def fit_base(
     *,
     steepest: float,
     stretch: float,
+    on_peak: bool,
 ) -> SinhLogistic:
     """In the precision of `low`, with a slope of at most `steepest`.
 
     With a `centre` it is symmetric about that point, and `stretch` times as wide as the data.
+    Otherwise it may be centred on the median, on a bound or, if `on_peak`, on the tightest cluster.
     """
     dtype, (low, high) = low.dtype, (xp.asarray(end, np.float64) for end in (low, high))
     quantiles = groups.quantiles(xp, _LEVELS)
@@ -41,10 +43,16 @@ def fit_base(
     if centre is None:
         widths = quantiles[_PEAK:] - quantiles[:-_PEAK]
         tightest = xp.argmin(widths)
-        peak, width = quantiles[tightest + _PEAK // 2], xp.maximum(widths[tightest], 1e-4 * spread)
+        peak = quantiles[tightest + _PEAK // 2]
+        rounded = 4 * xp.interp(peak, groups.values, groups.reach)
+        width = xp.maximum(
+            widths[tightest] + rounded, spread * (1e-6 + (3 / groups.mass.sum()) ** 3)
+        )
         bound = xp.where(median - low < high - median, low, high)
         bound = xp.where(abs(bound - median) < 20 * spread, bound, median)
-        distance = abs(bound - median) + spread / 10
+        distance = (
+            abs(bound - median) + spread / 10 + 4 * xp.interp(bound, groups.values, groups.reach)
+        )
         centres = xp.stack([median] * 3 + [bound] * 4 + [peak] * 2)
         scales = xp.concatenate(
             [
@@ -72,7 +80,9 @@ def fit_base(
         *(a[:, None] for a in (centres, scales, shifts, xp.minimum(slopes, steepest)))
     )
     merits = Cut(each, low, high).log_prob(groups.values) @ shares
-    best = xp.argmax(merits - _PEAK_COST * (np.arange(len(centres)) >= 7))
+    best = xp.argmax(
+        merits - np.where(np.arange(len(centres)) < 7, 0, _PEAK_COST if on_peak else np.inf)
+    )
     base = SinhLogistic(*(array[best, 0] for array in each))
     return SinhLogistic(*(a.astype(dtype) for a in base._replace(scale=stretch * base.scale)))
 

@@ -8,7 +8,7 @@ from jaxbern.inputs.sample import Sample
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.lanes import numpy_or_lanes
 
-MOST_GROUPS = 4096
+MOST_GROUPS = 2048
 _RANKS = np.sin(np.linspace(0, np.pi / 2, MOST_GROUPS + 1)[1:]) ** 2
 
 
@@ -41,14 +41,21 @@ def group_sample(xp: Any, sample: Sample) -> Groups:
         for side, end in [(1, low), (-1, high)]
     ]
     on_bounds = xp.stack([observed @ each for each in on_bound]) / observed.sum()
-    mass = xp.where(on_bound[0] | on_bound[1], _ordinary(xp, observed), observed)
+    # A bound keeps only what the trend of the next two groups leads one to expect there.
+    padded, mass = xp.concatenate([xp.zeros(2), observed, xp.zeros(2)]), observed
+    for own, near, far in [(0, padded[3:-1], padded[4:]), (1, padded[1:-3], padded[:-4])]:
+        expected = xp.maximum(near * xp.clip((near + 5) / (far + 5), 0.5, 3), 1.0)
+        mass = xp.where(on_bound[own], xp.minimum(mass, expected), mass)
     ordinary = _ordinary(xp, mass)
 
     # A tied group stands for the cell that it was rounded from, and a heap for its neighbours too.
     middles, half = xp.cumsum(mass) - mass / 2, mass - ordinary / 2
     down, up = (abs(xp.interp(middles + side * half, middles, values) - values) for side in (-1, 1))
-    reach = xp.where(down * up > 0, xp.minimum(down, up), down + up) * xp.clip(mass - 1, 0, 1)
-    size = _effective_size(xp, mass, ordinary)
+    reach = xp.where(down * up > 0, xp.minimum(down, up), down + up)
+    reach *= xp.where(on_bound[0] | on_bound[1], 1.0, xp.clip(mass - 1, 0, 1))
+    lone = (values[0] == values[-1]) & xp.isfinite(high - low)
+    reach = xp.where(lone, xp.where(lone, high - low, 0.0) / 4, reach)
+    size = _effective_size(xp, values, mass, ordinary)
     return Groups(values, observed, mass * (size / mass.sum()), reach, on_bounds)
 
 
@@ -92,13 +99,23 @@ def _ordinary(xp: Any, mass: Numbers) -> Numbers:
     return xp.minimum(mass, 1 + 3 * xp.maximum(padded[:-2], padded[2:]))
 
 
-def _effective_size(xp: Any, mass: Numbers, ordinary: Numbers) -> Numbers:
-    """Fewer than the observations, if ties vary more than Poisson counts or are coarse.
+def _effective_size(xp: Any, values: Numbers, mass: Numbers, ordinary: Numbers) -> Numbers:
+    """Fewer than the observations, if ties are coarse, or rougher than Poisson counts on a grid.
 
-    The steps between g rounded values become significant at about g^3 observations.
+    Any ties cost a little. The steps between g rounded values become significant at about g^3
+    observations, which is therefore the most that they count for.
     """
-    total, dispersion = mass.sum(), 1.0
+    total = ordinary.sum()
+    ties = ordinary @ ordinary / total
+    dispersion = xp.clip(ties, 1, 6) ** (1 / 3)
     if len(mass) > 4:
-        roughness = xp.sum(xp.where(mass[4:] > 0, xp.diff(ordinary, 4), 0.0) ** 2) / 70
-        dispersion = xp.maximum(roughness / ordinary.sum(), 1.0)
-    return xp.minimum(total / dispersion, 3 * (ordinary.sum() ** 2 / (ordinary @ ordinary)) ** 3)
+        # A value that is missing from the grid is as rough as one that is heaped.
+        gaps = xp.diff(values)
+        longer = gaps[1:-1] / (xp.maximum(gaps[:-2], gaps[2:]) + 1e-300)
+        missing = xp.clip(longer - 1, 0, 1) * xp.maximum(
+            xp.minimum(ordinary[1:-2], ordinary[2:-1]) - 1, 0
+        )
+        bends = xp.where(mass[4:] > 0, xp.diff(ordinary, 4), 0.0)
+        roughness = bends @ bends / 70 + 3 * missing @ missing
+        dispersion = xp.maximum(roughness / total, dispersion)
+    return xp.minimum(mass.sum() / dispersion, 3 * (total / ties) ** 3)

@@ -9,6 +9,7 @@ import numpyro
 from scripts.benchmarks import (
     accuracy,
     compositions,
+    defaults,
     densities,
     fits,
     gradients,
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "sizes": fits.other_sizes,
     "calls": densities.other_calls,
     "gradients": gradients.through_fits,
+    "default": defaults.default_fit,
     "solver": solver.many_weights,
     "simplex": compositions.log_prob,
     "simplex_calls": compositions.other_calls,

@@ -1,4 +1,4 @@
-"""The average of some thirty estimates, each weighted by its likelihood less its complexity.
+"""The average of two dozen estimates, each weighted by its likelihood less its complexity.
 
 No one kind is best. Small families win near their own members, mixtures on separate modes and
 peaks, and Gaussian processes on all else. The constants were chosen on `experiments.truths.TUNING`.
@@ -29,9 +29,8 @@ class Effort(NamedTuple):
 SMALL, LARGE = Effort(112, 22, 6, 30, 12), Effort(224, 46, 10, 60, 40)
 LARGEST_SMALL_SAMPLE = 768
 
-_PENALTY = 1.9
-_TEMPERATURE = 2.0
-_MIXTURE_BONUS = 0.5
+_PENALTY = 2.0
+_TEMPERATURE = 3.0
 
 _NORMAL, _NATURAL, _WARPED, _GENTLE = range(4)
 _FREE, _ABSENT = 0.25, 1e9
@@ -106,13 +105,10 @@ def _average(effort: Effort, counts: Array, log_widths: Array, stacked: Array) -
     processes, _ = log_linear(kinds, designs, 1 / (variances + 1 / _ABSENT))
 
     logs, freedom = jax.tree.map(lambda *each: jnp.concatenate(each), families, mixtures, processes)
-    # The two-term families are mixtures of one.
-    mixed = np.r_[0:3, len(_FAMILIES) : len(_FAMILIES) + len(_MIXTURES)]
-    bonus = _MIXTURE_BONUS * np.isin(np.arange(len(logs)), mixed)
-    scores = (logs @ counts - _PENALTY * freedom) / _TEMPERATURE + bonus
+    scores = (logs @ counts - _PENALTY * freedom) / _TEMPERATURE
     sound = jnp.isfinite(scores)
-    weights = jax.nn.softmax(jnp.where(sound, scores, -1e300))
-    return weights @ jnp.exp(jnp.where(sound[:, None], logs, start))
+    scores = jnp.where(sound, scores, -1e300)
+    return jax.nn.softmax(scores) @ jnp.exp(jnp.where(sound[:, None], logs, start))
 
 
 def _families(terms: Terms, shares: Array) -> Array:
@@ -121,7 +117,7 @@ def _families(terms: Terms, shares: Array) -> Array:
     designs = jnp.array(
         [
             [x, x**2, gentle**3, gentle**4],
-            [terms.first, terms.second, x**2, terms.cross],
+            [terms.first, terms.second, terms.third, terms.fourth],
             [warped, warped**2, warped**3, warped**4],
             [gentle, gentle**2, gentle**3, gentle**4],
         ]

@@ -29,8 +29,9 @@ class Terms(NamedTuple):
     first: Numbers
     second: Numbers
     """These two give the beta, gamma or hyperbolic family."""
-    cross: Numbers
-    """A fourth function, for the family that joins that one and the normal."""
+    third: Numbers
+    fourth: Numbers
+    """These widen that family toward the normal, or the inverse Gaussian."""
     warped: Numbers
     """With its square, the logit-normal, lognormal or Johnson family."""
     log_warp: Numbers
@@ -59,6 +60,10 @@ def angles(bins: int) -> np.ndarray:
     return (np.arange(bins) + 0.5) / bins
 
 
+def unit_edges(bins: int) -> np.ndarray:
+    return np.sin(np.linspace(0, np.pi / 2, bins + 1)) ** 2
+
+
 @functools.cache
 def unit_bins(bins: int) -> tuple[Point, np.ndarray]:
     """The bins' centres and widths on the unit scale."""
@@ -85,11 +90,11 @@ def make_grid(
         log_slopes, log_base = -logs[:bins], groups.observed @ logs[bins:]
         terms = _by_nearness(xp, groups, x, low, high)
     points = Point(*(xp.maximum(each, 1e-300) for each in points))
-    places = xp.arctan2(xp.sqrt(points.lower), xp.sqrt(points.upper)) * (2 * bins / np.pi)
     # Each group covers its span, and at least a bin's width.
-    start = xp.maximum(xp.minimum(places[1], places[0] - 0.5), 0)
-    end = xp.minimum(xp.maximum(places[2], places[0] + 0.5), bins)
-    covered = xp.clip(np.arange(bins + 1.0)[:, None], start, end) - start
+    angle = xp.arctan2(xp.sqrt(points.lower[0]), xp.sqrt(points.upper[0]))
+    least = xp.sin(xp.clip(angle + np.array([[-1], [1]]) * np.pi / 4 / bins, 0, np.pi / 2)) ** 2
+    start, end = xp.minimum(points.lower[1], least[0]), xp.maximum(points.lower[2], least[1])
+    covered = xp.minimum(xp.maximum(unit_edges(bins)[:, None], start), end)
     counts = xp.maximum(xp.diff(covered @ (groups.mass / (end - start))), 0)
     own = Point(points.lower[0], points.upper[0])
     return Grid(counts, x, np.log(widths) + log_slopes, terms, own, log_base)
@@ -113,18 +118,20 @@ def _between_bounds(xp: Any, u: Numbers) -> Numbers:
     lower, upper = xp.log(u + 0.02), xp.log(1.02 - u)
     angle = xp.arcsin(xp.sqrt(u))
     return xp.stack(
-        Terms(u, xp.log(u), xp.log1p(-u), u**3, lower - upper, -lower - upper, u, angle)
+        Terms(u, xp.log(u), xp.log1p(-u), u**2, u**3, lower - upper, -lower - upper, u, angle)
     )
 
 
 def _beside_bound(xp: Any, y: Numbers) -> Numbers:
     warped, strong = xp.log(y + 0.01), xp.log(y + 0.15)
-    return xp.stack(Terms(y, xp.log(y), y, strong, warped, -warped, xp.arcsinh(y / 3), strong))
+    return xp.stack(
+        Terms(y, xp.log(y), y, 1 / (y + 0.05), y**2, warped, -warped, xp.arcsinh(y / 3), strong)
+    )
 
 
 def _on_line(xp: Any, y: Numbers) -> Numbers:
     gentle, log_warp = xp.arcsinh(y / 3), -xp.log(xp.hypot(y, 1.0))
     strong = xp.asarray(angles(len(y)))
     return xp.stack(
-        Terms(y, y, xp.hypot(y, 0.8), gentle**3, xp.arcsinh(y), log_warp, gentle, strong)
+        Terms(y, y, xp.hypot(y, 0.8), y**2, gentle**3, xp.arcsinh(y), log_warp, gentle, strong)
     )

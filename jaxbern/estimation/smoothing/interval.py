@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbern.constraints.anchoring import has
+from jaxbern.constraints.anchoring import admits_base, has
 from jaxbern.constraints.domains import IntervalData
-from jaxbern.constraints.shapes import Concave, Convex, Shape
+from jaxbern.constraints.shapes import Shape
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.estimation.result import Fit, make_fit
 from jaxbern.estimation.smoothing import ensemble, weights
@@ -39,18 +39,37 @@ def smooth(data: IntervalData, max_order: int | None) -> Smoothed:
     if max_order is not None or is_traced(data.groups, data.base):
         return next(_attempts(data, [max_order or USUAL_ORDER]))[0]
     orders = [USUAL_ORDER] if has(data.constraints, Shape) else [USUAL_ORDER, HIGHER_ORDER]
-    allowed, tried = max(1.5 / data.groups.mass.sum(), _LEAST_MISFIT), []
-    may_take_base = data.base is None and not has(data.constraints, Convex, Concave)
-    for with_base in range(1 + may_take_base):
-        for attempt, misfit in _attempts(on_fitted_base(data) if with_base else data, orders):
-            if misfit <= allowed:
+    allowed = max(1.5 / data.groups.mass.sum(), _LEAST_MISFIT)
+    tried: list[tuple[float, Smoothed]] = []
+    for view in _views(data):
+        for attempt, misfit in _attempts(view, orders):
+            if misfit <= allowed and len(tried) < 2:
                 return attempt
-            tried.append((float(misfit) * (1 + with_base), attempt))
-    return min(tried, key=lambda each: each[0])[1]
+            merit = _describe(attempt)[1] + attempt.grid.log_base
+            cost = 3 + 0.02 * data.given.size if view.base is not data.base else 0
+            tried.append((merit - cost, attempt))
+            if misfit <= allowed:
+                break
+    return max(tried, key=lambda each: each[0])[1]
 
 
-def on_fitted_base(data: IntervalData) -> IntervalData:
-    return with_mode(data).on_base("fitted")
+def _views(data: IntervalData) -> Iterator[IntervalData]:
+    """The data as they are, then over each base that might resolve them better."""
+    yield data
+    if data.own_base or not admits_base(data.constraints):
+        return
+    last = data.base
+    for on_peak in (True, False):
+        view = data.on_base("fitted", on_peak)
+        if view.base != last:
+            yield view
+        last = view.base
+
+
+def _describe(estimate: Smoothed) -> tuple[Numbers, Numbers]:
+    data, grid, _, values = estimate
+    observed = data.smoothing_view()[0].observed
+    return weights.describe(values, grid.points, observed, bins=len(grid.counts))
 
 
 def with_mode(data: IntervalData) -> IntervalData:
@@ -107,8 +126,7 @@ def fit_smoothly(estimate: Smoothed, may_grow: bool) -> Fit:
             with jax.enable_x64():
                 higher = weights.write(probabilities, grid.counts, 4 * len(values), 12).weights
             return fit_smoothly(estimate._replace(weights=higher), may_grow)
-    groups = data.smoothing_view()[0]
-    order, log_likelihood = weights.describe(values, grid.points, groups.observed, bins=bins)
+    order, log_likelihood = _describe(estimate._replace(weights=values))
     sums = log_likelihood, grid.log_base, data.own_base_log_likelihood()
     with jax.enable_x64():
         statuses = data.given.status, valid, status

@@ -42,7 +42,8 @@ def fit_log_linear(
         trials = coefficients[:, None] + _LENGTHS[:, None] * (goal - coefficients)[:, None]
         each = jax.nn.log_softmax(offsets[:, None] + trials @ designs)
         merits = each @ counts - jnp.matvec(trials**2, precisions) / 2
-        best = jnp.argmax(merits, axis=1)[:, None, None]
+        # The full step wins a tie, so that rounding does not choose the derivative.
+        best = jnp.argmax(merits + 1e-10 * size * _LENGTHS, axis=1)[:, None, None]
         return (*(jnp.take_along_axis(a, best, 1)[:, 0] for a in (trials, each)), factor), None
 
     first = jnp.zeros(precisions.shape), jnp.broadcast_to(start, offsets.shape), jnp.asarray(prior)

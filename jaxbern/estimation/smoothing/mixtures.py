@@ -18,6 +18,9 @@ _SETTLING = 6
 _PRIOR_SIZE = 0.3
 """How many observations, spread as the data are, keep each member from collapsing."""
 
+_SAFE_SIZE = 20.0
+"""They fade for a member with more observations than this, which they would only widen."""
+
 
 def fit_mixtures(
     counts: Array,
@@ -48,7 +51,8 @@ def fit_mixtures(
         size, x, y, xx, xy, yy = jnp.unstack(own @ moments, axis=-1)
         joint = (own * (weights / size)[..., None]).reshape(shape) + 1e-200
         shares = joint / (joint[:, :, :1] + joint[:, :, 1:2] + joint[:, :, 2:])
-        taken = jnp.where(settled, lax.collapse(shares, 1, 3), first) * counts + prior
+        taken = jnp.where(settled, lax.collapse(shares, 1, 3), first) * counts
+        taken += prior / (1 + (weights[..., None] / _SAFE_SIZE) ** 2)
         mass, seen_x, seen_y = jnp.unstack(taken @ moments[..., :3], axis=-1)
         x, y, mass = x / size, y / size, mass + 1e-100
         xx, xy, yy = xx / size - x * x + 1e-9, xy / size - x * y, yy / size - y * y + 1e-9

@@ -107,7 +107,8 @@ def _stack(centres: Shares, most: Array) -> _Stack:
     scored /= scored.sum()
 
     # On the square-root scale an atom of degree k has a variance of 1 / (4 k) in each direction.
-    unknown = 0.05 * (shares @ (1 - rest)) ** 3
+    size = 1 / (shares @ (1 - rest))
+    unknown = 0.05 / size**3
     spread = shares @ jnp.sum((roots - shares @ roots) ** 2, axis=1) + unknown
     nearest = jnp.exp(scored @ jnp.log(jnp.min(distances, axis=1, where=others, initial=2.0)))
     lowest, highest = (
@@ -130,7 +131,6 @@ def _stack(centres: Shares, most: Array) -> _Stack:
 
     table = lax.map(left_out, (degrees, jnp.asarray(_PULLS)))
     table = jnp.exp(table - table.max(axis=0)) + 1e-200
-    size = centres.mass.sum()
     # The broadest candidate always stays, for the rows that lie far from all the others.
     kept = lax.top_k(_mix(table, scored, size).at[0].set(2.0), _KEPT)[1]
     weights, degrees = _mix(table[kept], scored, size), degrees[kept]

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from scipy.special import betainc
 
-from jaxbern.estimation.smoothing.grid import unit_bins
+from jaxbern.estimation.smoothing.grid import unit_bins, unit_edges
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
 from jaxbern.polynomials.binomials import log_binomials
@@ -21,17 +21,20 @@ from jaxbern.solvers.tilt import tilt
 _FLOOR = 0.02
 """This many observations are spread as the base is, so that no point has a density of 0."""
 
+_SPIKE = 8.0
+
 
 class Written(NamedTuple):
     weights: Array
     misfit: Array
-    """The chi-square distance from the probabilities that the weights were to give."""
+    """The chi-square distance from the probabilities that the weights were to give, and that of
+    any one bin which holds far more of the data than they allow."""
 
 
 @functools.lru_cache(maxsize=16)
 def bin_masses(bins: int, order: int) -> np.ndarray:
     """Each component's expected share of each bin, with shape (order, bins)."""
-    j, edges = np.arange(1, order + 1)[:, None], np.sin(np.linspace(0, np.pi / 2, bins + 1)) ** 2
+    j, edges = np.arange(1, order + 1)[:, None], unit_edges(bins)
     masses = np.diff(betainc(j, order + 1 - j, edges), axis=1)
     # An observation covers a bin's width, which adds a twelfth of its square to the variance.
     return masses + np.diff(np.pad(masses, [(0, 0), (1, 1)], "edge"), 2, axis=1) / 24
@@ -54,7 +57,10 @@ def write(probabilities: Array, counts: Array, order: int, steps: int) -> Writte
         weights = jnp.maximum(weights / weights.sum(), floor / order / 2)
         weights /= weights.sum()
         fitted = weights @ masses
-        return Written(weights, jnp.sum(2 * (fitted - target) ** 2 / (fitted + target)))
+        size, seen = counts.sum(), counts / counts.sum()
+        spike = jnp.max(jnp.maximum(seen - fitted, 0) ** 2 / (seen + fitted)) - _SPIKE / size
+        distance = jnp.sum(2 * (fitted - target) ** 2 / (fitted + target))
+        return Written(weights, distance + jnp.maximum(spike, 0))
 
     return each_lane(one_lane, order)(probabilities, counts)
 

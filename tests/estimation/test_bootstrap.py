@@ -1,0 +1,30 @@
+import jax
+import numpy as np
+from numpy.testing import assert_allclose
+
+import jaxbern as jb
+
+
+def test_the_means_interval_is_that_of_the_normal_theory(rng):
+    x = rng.gamma(4, size=300)
+    boot = jb.bootstrap(jax.random.key(0), x, 300, support=(0, np.inf))
+    assert np.ptp(boot.draws.base.scale) > 0
+    margin = 1.645 * x.std() / np.sqrt(300)
+    assert_allclose(
+        boot.interval(lambda d: d.mean, 0.9),
+        x.mean() + np.array([-margin, margin]),
+        atol=0.3 * margin,
+    )
+    points = np.linspace(1, 8, 20)
+    (low, high), (lower, higher) = boot.band(points), boot.band(points, simultaneous=True)
+    heights = np.asarray(boot.pdf(points))
+    assert np.all((lower <= low) & (high <= higher))
+    assert np.all((lower <= heights) & (heights <= higher), axis=1).mean() >= 0.95
+
+
+def test_counts_vary_as_their_repeated_rows_would(skye):
+    counts = np.full(len(skye), 16)
+    boot = jb.bootstrap(jax.random.key(0), skye, 500, order=30, method="histogram", counts=counts)
+    assert boot.density.labels == tuple(skye.columns)
+    expected = (skye.std(ddof=0) / 100 / np.sqrt(counts.sum()) * 30 / 32).to_numpy()
+    assert_allclose(boot.apply(lambda d: d.mean).std(axis=0), expected, rtol=0.15)

@@ -51,6 +51,7 @@ TUNING = {
     "logit-normal": Truth(UNIT, stats.johnsonsb(0.4, 0.9)),
     "valley": Truth(UNIT, 0.5, stats.expon(0, 0.15), 0.5, N(1.0, 0.25)),
     "ripples": Truth(UNIT, 2, stats.uniform(), 0.4, N(0.2, 0.08), 0.4, N(0.55, 0.08)),
+    "narrow t": Truth(UNIT, stats.t(8, 0.35, 0.02)),
     "semicircle": Truth(UNIT, stats.semicircular(0.45, 0.6)),
     "cut Gumbel": Truth(UNIT, stats.gumbel_l(0.7, 0.12)),
     "cut Laplace": Truth(UNIT, stats.laplace(0.4, 0.2)),

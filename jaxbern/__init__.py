@@ -21,17 +21,23 @@ from jaxbern.estimation.result import Fit
 from jaxbern.estimation.wls import wls_objective
 from jaxbern.inputs.compositions import Simplex
 from jaxbern.numerics.status import Status
+from jaxbern.plotting.plots import plot
+from jaxbern.plotting.simplexes import ternary
 from jaxbern.polynomials.bases import basis, cdf_basis, simplex_basis
 from jaxbern.polynomials.closure import close
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.lattices import lattice
 from jaxbern.polynomials.operators import bernstein_operator, simplex_operator
+from jaxbern.studies.results import Comparison, Study
+from jaxbern.studies.simulation import simulate
+from jaxbern.studies.stages import Untraced
 
 __all__ = [
     "Bernstein",
     "BetaMixture",
     "Bootstrap",
     "CdfTransform",
+    "Comparison",
     "Concave",
     "Convex",
     "Decreasing",
@@ -46,8 +52,10 @@ __all__ = [
     "Simplex",
     "SimplexBernstein",
     "Status",
+    "Study",
     "Symmetric",
     "Unimodal",
+    "Untraced",
     "Variance",
     "basis",
     "bernstein_operator",
@@ -61,12 +69,15 @@ __all__ = [
     "minimize",
     "model",
     "pdca",
+    "plot",
     "project_weights",
     "reachable_means",
     "sample_logits",
     "sample_posterior",
     "simplex_basis",
     "simplex_operator",
+    "simulate",
     "softmax_weights",
+    "ternary",
     "wls_objective",
 ]

@@ -73,3 +73,16 @@ def mixture(name, weights, u):
     """The pdf, cdf or sf of a Beta mixture."""
     components = stats.beta(*beta_shapes(len(weights)))
     return getattr(components, name)(np.asarray(u, float)[..., None]) @ weights
+
+
+def least_squares_density(x, order):
+    """The pdf and support of the paper's estimate with mean 0 and variance 1, on "range"."""
+    margin = x.std(ddof=1) / np.sqrt(len(x))
+    low, width = x.min() - margin, np.ptp(x) + 2 * margin
+    components = stats.beta(*beta_shapes(order), low, width)
+    rows, targets = (
+        np.stack([components.mean(), components.var() + components.mean() ** 2]),
+        np.arange(2.0),
+    )
+    weights = least_squares(weighted_residuals((x - low) / width, order)[0], rows, targets, targets)
+    return lambda t: components.pdf(t) @ weights, (low, low + width)

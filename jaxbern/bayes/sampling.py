@@ -24,7 +24,7 @@ from jaxbern.estimation.fitting import Support
 from jaxbern.estimation.methods import prepare
 from jaxbern.estimation.orders import choose_order
 from jaxbern.inputs.shares import to_shares
-from jaxbern.numerics.arrays import as_order, as_size, is_traced
+from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.bases import simplex_basis
 from jaxbern.polynomials.lattices import count_components, order_with
@@ -52,7 +52,9 @@ class _Run(NamedTuple):
             chain_method="vectorized",
             progress_bar=self.progress,
         )
-        mcmc.run(key, *arguments, **options)
+        # NumPyro's own products would be in TF32 on a GPU.
+        with jax.default_matmul_precision("highest"):
+            mcmc.run(key, *arguments, **options)
         return mcmc
 
 
@@ -87,6 +89,7 @@ def sample_posterior(
     Raises:
         ValueError: on bad input. A fault in traced data gives `ok = False` and NaN draws instead.
     """
+    key = as_key(key)
     if sampler not in ("auto", "nuts", "gibbs"):
         raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
     if not isinstance(prior, Prior):
@@ -95,7 +98,6 @@ def sample_posterior(
     if data.constraints and order is None:
         order, data = _order_for_constraints(data, prior)
     shares, measure = to_shares(data.sample), read_base(prior.base, data)
-    key = key if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else jax.random.wrap_key_data(key)
     traced = is_traced(jnp.copy(key), shares, prior.concentration)
     run = _Run(
         as_size(chains, "number of chains", 1, 1024),

@@ -16,7 +16,7 @@ from jaxbern.estimation.fitting import Method, Support, fit
 from jaxbern.estimation.result import Fit
 from jaxbern.inputs.compositions import has_parts
 from jaxbern.inputs.weights import read_column
-from jaxbern.numerics.arrays import as_size, is_traced
+from jaxbern.numerics.arrays import as_key, as_size, is_traced
 from jaxbern.numerics.frames import read_labelled
 
 _ELEMENTS_AT_ONCE = 2_000_000
@@ -77,6 +77,7 @@ def bootstrap(
     Each refit gives every observation an independent exponential weight (Rubin's Bayesian
     bootstrap). Resampling would make ties, which the choice of order reads as rounding.
     """
+    key = as_key(key)
     draws, constraints = (
         as_size(draws, "number of draws", 2, 10**6),
         list_constraints(constraints, True),

@@ -1,5 +1,6 @@
 """`fit` and `fit_path`."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
@@ -19,6 +20,8 @@ from jaxbern.numerics.status import Status
 
 Support: TypeAlias = tuple[ArrayLike, ArrayLike] | Literal["range"] | Simplex | None
 Method: TypeAlias = Literal["likelihood", "histogram", "wls"]
+
+MAX_ORDERS = 1000
 
 
 def fit(
@@ -92,9 +95,11 @@ def fit_path(
     """
     if not isinstance(orders, Iterable):
         raise ValueError(f"orders must be several integers, such as range(3, 41), not {orders!r}.")
-    listed = tuple(orders)
+    listed = tuple(itertools.islice(orders, MAX_ORDERS + 1))
     if not listed:
         raise ValueError("orders is empty.")
+    if len(listed) > MAX_ORDERS:
+        raise ValueError(f"A path takes at most {MAX_ORDERS:,} orders. Space them out.")
     return _fit(
         x, support, listed, (len(listed),), method, constraints, (counts, sample_weight), base
     )

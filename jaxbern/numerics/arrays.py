@@ -84,6 +84,19 @@ def as_scalar(value: Any, name: str) -> Numbers:
     return array
 
 
+def as_key(key: Any) -> jax.Array:
+    """One random key, in either of JAX's forms, as a typed key."""
+    if getattr(key, "dtype", None) == np.uint32 and key.shape == (2,):
+        return jax.random.wrap_key_data(key)
+    if (
+        not isinstance(key, jax.Array)
+        or not jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        or key.shape
+    ):
+        raise ValueError("The first argument must be one random key, such as jax.random.key(0).")
+    return key
+
+
 def as_order(value: Any, limit: int) -> int:
     """`value` as a Python integer between 1 and `limit`."""
     return as_size(value, "order", 1, limit)

@@ -16,6 +16,7 @@ from scripts.benchmarks import (
     posteriors,
     resources,
     solver,
+    studies,
 )
 
 BENCHMARKS = {
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "calls": densities.other_calls,
     "gradients": gradients.through_fits,
     "default": defaults.default_fit,
+    "study": studies.overhead,
     "solver": solver.many_weights,
     "simplex": compositions.log_prob,
     "simplex_calls": compositions.other_calls,

@@ -17,12 +17,15 @@ from jaxbern.estimation.result import Fit, make_fit
 from jaxbern.estimation.smoothing import ensemble, weights
 from jaxbern.estimation.smoothing.ensemble import Effort
 from jaxbern.estimation.smoothing.grid import Grid, make_grid
+from jaxbern.inputs.fitted_base import middle_spread
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 
 USUAL_ORDER, HIGHER_ORDER, MAX_ORDER = 256, 1024, 4096
 _LEAST_MISFIT = 1e-4
+_NARROW = 20
+"""An interval of more interquartile ranges than this is better treated as a line or half-line."""
 
 
 class Smoothed(NamedTuple):
@@ -55,8 +58,12 @@ def smooth(data: IntervalData, max_order: int | None) -> Smoothed:
 
 def _views(data: IntervalData) -> Iterator[IntervalData]:
     """The data as they are, then over each base that might resolve them better."""
-    yield data
-    if data.own_base or not admits_base(data.constraints):
+    may_change = not data.own_base and admits_base(data.constraints)
+    low, high = float(data.given.low), float(data.given.high)
+    narrow = _NARROW * middle_spread(np, data.groups, low, high) < high - low
+    if data.base is not None or not (narrow and may_change):
+        yield data
+    if not may_change:
         return
     last = data.base
     for on_peak in (True, False):

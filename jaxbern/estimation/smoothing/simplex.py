@@ -111,9 +111,10 @@ def _stack(centres: Shares, most: Array) -> _Stack:
     unknown = 0.05 / size**3
     spread = shares @ jnp.sum((roots - shares @ roots) ** 2, axis=1) + unknown
     nearest = jnp.exp(scored @ jnp.log(jnp.min(distances, axis=1, where=others, initial=2.0)))
-    lowest, highest = (
-        (y.shape[1] - 1) / each for each in (8 * spread, jnp.minimum(2 * nearest, spread))
-    )
+    # The best width shrinks more slowly than the gaps between rows. Narrower atoms only speckle.
+    sides = y.shape[1] - 1
+    nearest *= jnp.maximum(size / 30, 1) ** (2 / sides - 2 / (sides + 4))
+    lowest, highest = (sides / each for each in (8 * spread, jnp.minimum(2 * nearest, spread)))
     lowest, highest = jnp.minimum(lowest, most / 2), jnp.minimum(highest, most)
     degrees = jnp.tile(lowest * (highest / (lowest + 1e-9)) ** np.linspace(0, 1, _RUNGS), 2)
     # The mean holds the rows that are left out. This much, times a slope, takes them back out.

@@ -1,0 +1,33 @@
+"""Axes, and users' text on them."""
+
+from typing import Any
+
+import numpy as np
+
+DATA_COLOUR = "0.75"
+
+
+def make_axes(ax: Any, shape: tuple[int, ...] = (), **options: Any) -> Any:
+    """`ax`, which must have this shape, or new Axes."""
+    if ax is not None:
+        if np.shape(ax) != shape:
+            wanted = f"an array of Axes with shape {shape}" if shape else "one Axes"
+            raise ValueError(f"This plot needs {wanted} as ax, not shape {np.shape(ax)}.")
+        return np.asarray(ax) if shape else ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError('jb.plot needs matplotlib: pip install "jaxbern[plot]"') from error
+    return pyplot.subplots(*shape, layout="constrained", **options)[1]
+
+
+def name_axes(ax: Any, x: str | None = None, y: str | None = None) -> None:
+    """A label is text as typed, even with dollar signs in it."""
+    for setter, label in [(ax.set_xlabel, x), (ax.set_ylabel, y)]:
+        if label is not None:
+            setter(label, parse_math=False)
+
+
+def add_legend(ax: Any) -> None:
+    for text in ax.legend(frameon=False).get_texts():
+        text.set_parse_math(False)

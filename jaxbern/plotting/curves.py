@@ -1,0 +1,72 @@
+"""The density of one variable, over its data."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbern.draws import Draws
+from jaxbern.plotting.canvas import DATA_COLOUR, add_legend, name_axes
+from jaxbern.studies.rules import log_density, support_of
+
+_MOST_CURVES = 100
+
+
+def draw_curve(
+    ax: Any,
+    density: Any,
+    values: np.ndarray | None,
+    draws: Draws | None,
+    level: float,
+    **style: Any,
+) -> None:
+    if np.prod(density.batch_shape) > _MOST_CURVES:
+        raise ValueError(f"A plot takes at most {_MOST_CURVES} densities. Index the batch first.")
+    grid = _grid(density, values)
+    if values is not None and len(values):
+        edges = _edges(values, grid[0], grid[-1])
+        heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
+        ax.stairs(heights, edges, fill=True, color=DATA_COLOUR, zorder=0)
+    heights = np.exp(log_density(density, grid.reshape(-1, *[1] * len(density.batch_shape))))
+    line, *_ = ax.plot(grid, heights.reshape(len(grid), -1), **style)
+    if draws is not None:
+        for simultaneous, name in [(True, "simultaneous"), (False, "pointwise")]:
+            limits = draws.band(grid, level, simultaneous)
+            shade = {"alpha": 0.15 if simultaneous else 0.3, "color": line.get_color()}
+            ax.fill_between(grid, *limits, linewidth=0, label=f"{100 * level:g}% {name}", **shade)
+    if draws is not None or "label" in style:
+        add_legend(ax)
+    ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * ax.dataLim.y1))
+    name_axes(ax, y="density")
+
+
+def _grid(density: Any, values: np.ndarray | None) -> np.ndarray:
+    """All the support if the density fills much of it, and otherwise all but a heavy tail."""
+    sample = np.asarray(density.sample(jax.random.key(0), (4000,)), float)
+    sample = sample[np.isfinite(sample)]
+    lower, low, high, upper = np.quantile(sample, [0.0005, 0.05, 0.95, 0.9995])
+    if values is not None and len(values):
+        lower, upper = min(lower, values.min()), max(upper, values.max())
+    lower, upper = max(lower, low - 1.5 * (high - low)), min(upper, high + 1.5 * (high - low))
+    first, last = (
+        pick(end) for pick, end in zip((np.nanmin, np.nanmax), support_of(density), strict=True)
+    )
+    width = upper - lower
+    lower, upper = (
+        first if lower - first < width else lower,
+        last if last - upper < width else upper,
+    )
+    inner = np.quantile(sample, np.linspace(0.02, 0.98, 100))
+    return np.sort(np.r_[np.linspace(lower, upper, 400), inner])
+
+
+def _edges(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Bins of rounded data hold whole steps, so that the rounding draws no comb."""
+    shown = values[(values >= low) & (values <= high)]
+    width = (high - low) / np.clip(2.5 * len(values) ** (1 / 3) + 5, 10, 100).round()
+    steps = np.diff(np.unique(shown))
+    if not 0 < len(steps) < len(shown) / 3:
+        return np.arange(low, high + width / 2, width)
+    step = np.median(steps)
+    width, start = step * max(1, round(width / step)), shown.min() - step / 2
+    return np.unique(np.arange(start, shown.max() + width, width).clip(low, high))

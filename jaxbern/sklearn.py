@@ -1,0 +1,73 @@
+"""`BernsteinDensity`, for scikit-learn."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxbern.constraints.moments import Constraints
+from jaxbern.estimation.fitting import Method, Support, fit
+from jaxbern.inputs.weights import read_column
+from jaxbern.numerics.arrays import as_size
+from jaxbern.polynomials.closure import sums_to
+
+try:
+    from sklearn.base import BaseEstimator, DensityMixin
+    from sklearn.utils import check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        'jaxbern.sklearn needs scikit-learn: pip install "jaxbern[sklearn]"'
+    ) from error
+
+
+class BernsteinDensity(DensityMixin, BaseEstimator):
+    """`jaxbern.fit`, with the methods of `KernelDensity`. The parameters are those of `fit`.
+
+    One column is one variable, and several are the parts of a composition.
+
+    Attributes:
+        fit_: the `Fit`.
+        density_: its distribution.
+        order_: its order.
+    """
+
+    def __init__(
+        self,
+        support: Support = None,
+        order: int | None = None,
+        method: Method = "likelihood",
+        constraints: Constraints = (),
+        base: Any = None,
+        max_order: int | None = None,
+    ) -> None:
+        self.support, self.order, self.method = support, order, method
+        self.constraints, self.base, self.max_order = constraints, base, max_order
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """`sample_weight` is relative, as survey weights are. `y` is ignored."""
+        self.fit_ = fit(X, sample_weight=sample_weight, **self.get_params(deep=False))
+        self.density_, self.order_ = self.fit_.density, int(self.fit_.order)
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = int(np.prod(self.density_.event_shape))
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Each row's log-density. That of a composition is on the unit simplex."""
+        check_is_fitted(self)
+        return np.asarray(
+            self.density_.log_prob(X if self.density_.event_shape else read_column(X, "X"))
+        )
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The total log-density."""
+        return float(self.score_samples(X).sum(dtype=float))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Shape `(n_samples, n_features_in_)`. Compositions have the data's total."""
+        check_is_fitted(self)
+        key = jax.random.key(check_random_state(random_state).randint(2**31))
+        draws = self.density_.sample(key, (as_size(n_samples, "number of samples", 0, 10**9),))
+        total = np.asarray(getattr(self.density_, "total", 1.0), draws.dtype)
+        scale = 1 if sums_to(total, 1) else total
+        return np.asarray(draws).reshape(n_samples, self.n_features_in_) * scale

@@ -1,0 +1,66 @@
+"""A study's progress in a file.
+
+Format 1 is a NumPy .npz archive, which has checksums and holds no pickle. "format" is its version,
+"done" the number of repetitions finished, "identity/..." what tells this study from another, and
+"<estimator's number>/<name>" the arrays so far.
+"""
+
+import os
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+FORMAT = 1
+Arrays = dict[str, np.ndarray]
+
+
+def save(path: Path, done: int, identity: Arrays, arrays: Arrays) -> None:
+    """Replace the file in one step, so that a kill leaves either the old one or the new."""
+    contents = {f"identity/{name}": array for name, array in identity.items()} | arrays
+    with tempfile.NamedTemporaryFile(
+        dir=path.parent, prefix=f".{path.name}.", delete=False
+    ) as file:
+        try:
+            np.savez(file, format=FORMAT, done=done, **contents)  # type: ignore[arg-type]
+            file.flush()
+            os.fsync(file.fileno())
+        except BaseException:
+            os.unlink(file.name)
+            raise
+    os.replace(file.name, path)
+
+
+def load(path: Path, identity: Arrays) -> tuple[Arrays, int]:
+    """The arrays, and how many repetitions they cover. The file is only read."""
+    remedy = "It is untouched. Move it away, or give another path."
+    try:
+        with zipfile.ZipFile(path) as archive:
+            damaged = archive.testzip()
+        with np.load(path, allow_pickle=False) as archive:
+            contents = dict(archive)
+        version, done = int(contents.pop("format")), int(contents.pop("done", 0))
+    except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError):
+        damaged = path.name
+    if damaged:
+        raise ValueError(f"{path} is damaged, unreadable or not a study's checkpoint. {remedy}")
+    if version != FORMAT:
+        raise ValueError(f"{path} has format {version}, which needs a later jaxbern. {remedy}")
+    for name, expected in identity.items():
+        if not _agree(contents.pop(f"identity/{name}", np.zeros(0)), expected):
+            raise ValueError(f"{path} is another study's: its {name} differs. {remedy}")
+    if any(name.startswith("identity/") for name in contents):
+        raise ValueError(f"{path} is another study's: it records other things. {remedy}")
+    return contents, done
+
+
+def _agree(stored: np.ndarray, expected: np.ndarray) -> bool:
+    """Numbers that are recomputed may be rounded differently on another device."""
+    if stored.shape != expected.shape or stored.dtype != expected.dtype:
+        return False
+    if expected.dtype.kind != "f":
+        return np.array_equal(stored, expected)
+    tolerance = np.finfo(expected.dtype).eps ** 0.5
+    scale = np.max(abs(expected), where=np.isfinite(expected), initial=0)
+    return np.allclose(stored, expected, rtol=tolerance, atol=tolerance**2 * scale, equal_nan=True)

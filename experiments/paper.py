@@ -52,12 +52,22 @@ def record(fits, x):
 
 
 def chosen_errors(study):
-    """For the best order and for PDCa's: each repetition's order and ISE, by level and size."""
-    by_pdca = np.nanargmin(study.recorded["pdca"], axis=-1)
-    by_mise = np.broadcast_to(study.best_order - ORDERS[0], by_pdca.shape)
+    """Under each rule for the order: each repetition's order and ISE, by level and size.
+
+    "MISE" is the best order that never failed. "raised" is the best when a repetition in which it
+    is infeasible takes the least order that is not. PDCa does the same if no score is finite.
+    """
+    least = study.ok.argmax(axis=-1)
+    raised = np.take_along_axis(study.ise, np.maximum(ORDERS - ORDERS[0], least[..., None]), -1)
+    wanted = {
+        "MISE": study.best_order - ORDERS[0],
+        "raised": raised.mean(axis=0).argmin(axis=-1),
+        "PDCa": np.nanargmin(study.recorded["pdca"], axis=-1),
+    }
+    places = {rule: np.maximum(place, least) for rule, place in wanted.items()}
     return {
         rule: (ORDERS[place], np.take_along_axis(study.ise, place[..., None], -1)[..., 0])
-        for rule, place in [("MISE", by_mise), ("PDCa", by_pdca)]
+        for rule, place in places.items()
     }
 
 
@@ -70,7 +80,7 @@ def print_table(name, study):
                 f"{each.mean():7.2f} +- {stats.sem(each):.2f} ({np.median(order):2.0f})"
                 for each, order in zip(1e3 * errors[..., k].T, orders[..., k].T, strict=True)
             )
-            print(f"{name:<8}{rule:<6}{n:<5}{cells}{scores[0, k]:+8.1f}{scores[1, k]:+7.1f}")
+            print(f"{name:<8}{rule:<8}{n:<5}{cells}{scores[0, k]:+8.1f}{scores[1, k]:+7.1f}")
 
 
 def draw(axes, name, truth, study):
@@ -93,7 +103,7 @@ def main():
     figure, grid = plt.subplots(3, 5, figsize=(17, 9), layout="constrained")
     print("1,000 x MISE +- its standard error (median order). Then, in paired standard errors, the")
     print("fall in MISE from adding the mean, and from adding the variance to that.")
-    print(f"{'truth':<8}{'by':<6}{'n':<5}" + "".join(f"{level:>20}" for level in LEVELS))
+    print(f"{'truth':<8}{'by':<8}{'n':<5}" + "".join(f"{level:>20}" for level in LEVELS))
     for axes, (name, truth) in zip(grid, truths.items(), strict=True):
         truth = standardised(truth)
         study = jb.simulate(

@@ -128,6 +128,7 @@ def sample_posterior(
     known = _Known(template, rows, status, log_units)
 
     if listed:
+        _require_memory(run.chains * run.draws * components)
         concentration = prior.concentration_prior
         arguments = key, known, points, (measure, concentration, limits), top, run
         posterior = (_on_lattice if run.progress else _on_lattice_compiled)(*arguments)
@@ -135,7 +136,7 @@ def sample_posterior(
         setting = make_setting(points, measure, prior, order, top)
         count = as_size(choose_sweeps(setting) if sweeps is None else sweeps, "sweeps", 1, 10**6)
         while True:
-            _require_memory(setting, run)
+            _require_memory(setting.atoms * max(len(points), run.chains * run.draws * data.parts))
             sample = _on_atoms if run.progress else _on_atoms_compiled
             posterior = sample(key, known, setting, sampler == "nuts", count, run)
             settled = traced or prior.atoms or 2 * setting.atoms > MAX_ATOMS
@@ -232,10 +233,9 @@ _on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(4, 5))
 _on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))
 
 
-def _require_memory(setting: Setting, run: _Run) -> None:
-    elements = setting.atoms * max(len(setting.points), run.chains * run.draws * setting.parts)
+def _require_memory(elements: int) -> None:
     if elements > _MOST_ELEMENTS:
         raise ValueError(
-            f"{setting.atoms} atoms need arrays of {elements:,} numbers, and the limit is "
+            f"The sampler needs arrays of {elements:,} numbers, and the limit is "
             f"{_MOST_ELEMENTS:,}. Use fewer rows, or fewer draws with more sweeps for each."
         )

@@ -91,4 +91,4 @@ def middle_spread(xp: Any, groups: Groups, low: Numbers, high: Numbers) -> Numbe
     """The interquartile range. For a single value it is a share of the support, or of its size."""
     lower, upper = groups.quantiles(xp, np.array([0.25, 0.75]))
     room = xp.minimum(high - low, 1 + abs(lower))
-    return xp.where(upper > lower, upper - lower, room / 4)
+    return xp.maximum(xp.where(upper > lower, upper - lower, room / 4), groups.resolution)

@@ -22,6 +22,8 @@ class Groups(NamedTuple):
     """The same, less the excess on a bound, and scaled to sum to the effective sample size."""
     reach: Numbers
     """How far to either side a tied group's observations may have come from."""
+    resolution: Numbers
+    """The least spread that the caller's precision can give a density."""
     on_bounds: Numbers
     """The shares of the observations that lie exactly on the low and the high bound."""
 
@@ -56,7 +58,11 @@ def group_sample(xp: Any, sample: Sample) -> Groups:
     lone = (values[0] == values[-1]) & xp.isfinite(high - low)
     reach = xp.where(lone, xp.where(lone, high - low, 0.0) / 4, reach)
     size = _effective_size(xp, values, mass, ordinary)
-    return Groups(values, observed, mass * (size / mass.sum()), reach, on_bounds)
+    info = np.finfo(sample.low.dtype)
+    middle = xp.interp(mass.sum() / 2, middles, values)
+    resolution = 16 * float(info.eps) * abs(middle) + float(info.tiny) / float(info.eps)
+    reach = xp.maximum(reach, resolution / 2)
+    return Groups(values, observed, mass * (size / mass.sum()), reach, resolution, on_bounds)
 
 
 @numpy_or_lanes

@@ -101,7 +101,9 @@ def _average(effort: Effort, counts: Array, log_widths: Array, stacked: Array) -
     variances = (1 + (np.arange(1, effort.waves + 1) / reach) ** 2 / decay) ** -decay
     variances *= 2 * deviation**2 / variances.sum(axis=1, keepdims=True)
     waves = _cosines(jnp.stack([terms.gentle, terms.strong]), counts, effort.waves)
-    designs = jnp.concatenate([designs[kinds, :2], waves[scales]], axis=1)
+    # A product, since XLA would fuse an index with the cosines and compute them for each process.
+    waves = jnp.tensordot(np.eye(2)[scales], waves, 1)
+    designs = jnp.concatenate([designs[kinds, :2], waves], axis=1)
     processes, _ = log_linear(kinds, designs, 1 / (variances + 1 / _ABSENT))
 
     logs, freedom = jax.tree.map(lambda *each: jnp.concatenate(each), families, mixtures, processes)

@@ -151,5 +151,6 @@ def _assemble(template: Mixture, arrays: Any, order: Array, statuses: Any) -> Fi
 
     values, objective, on_bounds = each_lane(narrow, 0)(*arrays)
     status = first_failure(judge_targets(*statuses[:2]), statuses[2])
+    status = first_failure(status, ~jnp.isfinite(objective) * np.int32(Status.NOT_CONVERGED))
     fit = make_fit(template._replace(_values=values), order, objective, status)
     return dataclasses.replace(fit, boundary_mass=on_bounds)

@@ -30,7 +30,7 @@ from jaxbern.polynomials.lattices import lattice
 from jaxbern.polynomials.operators import bernstein_operator, simplex_operator
 from jaxbern.studies.results import Comparison, Study
 from jaxbern.studies.simulation import simulate
-from jaxbern.studies.stages import Untraced
+from jaxbern.studies.untraced import Untraced
 
 __all__ = [
     "Bernstein",

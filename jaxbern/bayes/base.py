@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.constraints.domains import IntervalData, SimplexData
+from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.numerics.arrays import as_numbers, is_traced, namespace
 
 _GRID = 2**14

@@ -11,7 +11,7 @@ from jax import Array
 from jaxbern.bayes.base import Base, read_base
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.weights import sample_logits
-from jaxbern.constraints.domains import Domain
+from jaxbern.constraints.domains.domain import Domain
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.mixture import Mixture

@@ -16,7 +16,7 @@ from jaxbern.bayes.kernel import AtomKernel
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS, Prior
 from jaxbern.bayes.setting import Setting, choose_max_order, choose_sweeps, make_setting
-from jaxbern.constraints.domains import IntervalData
+from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.mixture import Mixture

@@ -11,7 +11,10 @@ from jaxbern.constraints.moments import Expectation, Quantile, Variance
 from jaxbern.constraints.reading import Target
 from jaxbern.constraints.rows import Frame, rows_in_lanes
 from jaxbern.constraints.shapes import Unimodal
+from jaxbern.polynomials.elevation import padded_elevation_matrix
 from jaxbern.solvers.simplex_qp import Rows
+
+_elevation = jax.jit(padded_elevation_matrix, static_argnums=(1, 2))
 
 _OWN_RULES: dict[type, str] = {
     Variance: ", and a variance must be positive",
@@ -47,15 +50,15 @@ def explain_infeasible(
     """Say which order above `order`, up to `limit`, is the least that meets the constraints."""
     with jax.enable_x64():
         rows = jax.tree.map(np.asarray, rows_in_lanes(targets, frame, limit)[0])
-    # The rows of each lower order follow from the next by one step of elevation.
-    matrices = {limit: rows.matrix}
-    for size in range(limit - 1, order, -1):
-        share = np.arange(1, size + 1) / (size + 1)
-        above = matrices[size + 1]
-        matrices[size] = above[:, :-1] * (1 - share) + above[:, 1:] * share
-    # Elevation also shows that every order above a feasible one is feasible.
+
+    def is_feasible(order: int) -> bool:
+        with jax.enable_x64():
+            elevation = np.asarray(_elevation(order, limit, limit))[:order]
+        return _feasible(rows._replace(matrix=rows.matrix @ elevation.T))
+
+    # Elevation shows that every order above a feasible one is feasible.
     orders = range(order + 1, limit + 1)
-    least = bisect.bisect(orders, False, key=lambda m: _feasible(rows._replace(matrix=matrices[m])))
+    least = bisect.bisect(orders, False, key=is_feasible)
     problem = (
         f"{', '.join(map(str, constraints))} cannot be met on the support "
         f"({ends[0]:g}, {ends[1]:g}) at order {order}"

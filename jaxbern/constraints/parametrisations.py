@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbern.constraints.domains import read_domain
+from jaxbern.constraints.domains.reading import read_domain
 from jaxbern.constraints.moments import Constraint, Constraints, Mean
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.parameters import read_values

@@ -11,7 +11,7 @@ from numpyro.distributions import constraints
 
 from jaxbern.distributions import unit
 from jaxbern.distributions.bases import ends_of, read_base
-from jaxbern.distributions.interval import IntervalMixture
+from jaxbern.distributions.interval import IntervalMixture, unit_quantile
 from jaxbern.distributions.parameters import choose_values, read_parameters
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.evaluation import evaluate, log_evaluate
@@ -88,11 +88,11 @@ class Bernstein(IntervalMixture):
     def _unit_tails(self, point: Point) -> tuple[Array, Array]:
         return unit.tails(self.weights.astype(point.lower.dtype), point)
 
-    def _unit_quantile(self, below: Array, above: Array) -> Point:
-        return unit.quantile(self.weights.astype(below.dtype), below, above)
+    def _find_logit(self, log_below: Array, log_above: Array) -> Array:
+        return unit.find_logit(self.weights.astype(log_below.dtype), log_below, log_above)
 
     def _unit_sample(self, key: Array, shape: tuple[int, ...]) -> Point:
         # Half a step keeps the draws off the bounds, where the density may be 0.
         uniform = jax.random.uniform(key, shape + self.batch_shape, self.low.dtype)
         uniform += jnp.finfo(uniform.dtype).eps / 2
-        return self._unit_quantile(uniform, 1 - uniform)
+        return unit_quantile(self, uniform, 1 - uniform)

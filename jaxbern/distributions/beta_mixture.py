@@ -64,9 +64,18 @@ class BetaMixture(IntervalMixture):
         below, above = lax.scan(add_atom, zeros, atoms)[0]
         return below / (below + above), above / (below + above)
 
-    def _unit_quantile(self, below: Array, above: Array) -> Point:
-        shape = jnp.broadcast_shapes(self.batch_shape, below.shape)
-        return _quantile(self, *(jnp.broadcast_to(tail, shape) for tail in (below, above)))
+    def _find_logit(self, log_below: Array, log_above: Array) -> Array:
+        target = log_below - log_above
+
+        def mismatch(logit: Array) -> tuple[Array, Array]:
+            point = Point(jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit))
+            under, over = map(jnp.log, self._unit_tails(point))
+            log_slope = self._unit_log_prob(point) + jnp.log(point.lower * point.upper)
+            return under - over - target, jnp.exp(log_slope - under - over)
+
+        reach = jnp.full_like(target, -np.log(np.finfo(target.dtype).tiny) - 1)
+        mean = self._unit_moments()[0]
+        return increasing_root(mismatch, jnp.log(mean / (1 - mean)) + 0 * reach, -reach, reach)
 
     def _unit_sample(self, key: Array, shape: tuple[int, ...]) -> Point:
         pairs = dirichlets.draw(key, self.weights, self.concentration, shape)
@@ -81,31 +90,3 @@ class BetaMixture(IntervalMixture):
 def _as_pair(point: Point) -> Array:
     pair = jnp.stack(point, axis=-1)
     return pair - lax.stop_gradient(jnp.minimum(pair, 0))
-
-
-@jax.custom_jvp
-def _quantile(density: BetaMixture, below: Array, above: Array) -> Point:
-    """A search for logit(u) against logit(cdf), as in `unit.quantile`."""
-    at_an_end = (below == 0) | (above == 0)
-    target = jnp.where(at_an_end, 0.0, jnp.log(below) - jnp.log(above))
-
-    def mismatch(logit: Array) -> tuple[Array, Array]:
-        point = Point(jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit))
-        under, over = map(jnp.log, density._unit_tails(point))
-        log_slope = density._unit_log_prob(point) + jnp.log(point.lower * point.upper)
-        return under - over - target, jnp.exp(log_slope - under - over)
-
-    reach = jnp.full_like(target, -np.log(np.finfo(target.dtype).tiny) - 1)
-    mean = density._unit_moments()[0]
-    logit = increasing_root(mismatch, jnp.log(mean / (1 - mean)) + 0 * reach, -reach, reach)
-    logit = jnp.where(at_an_end, jnp.where(below == 0, -jnp.inf, jnp.inf) + logit, logit)
-    return Point(jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit))
-
-
-@_quantile.defjvp
-def _quantile_jvp(primals: Any, tangents: Any) -> tuple[Point, Point]:
-    point = _quantile(*primals)
-    _, change = jax.jvp(lambda density: density._unit_tails(point)[0], primals[:1], tangents[:1])
-    pdf = primals[0]._evaluate(point, in_logs=False)
-    step = (tangents[1] - change) / jnp.where(pdf == 0, jnp.inf, pdf)
-    return point, Point(step, -step)

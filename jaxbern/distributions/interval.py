@@ -20,7 +20,7 @@ from jaxbern.polynomials.quadrature import nodes_between, unit_rule
 
 
 class IntervalMixture(Mixture):
-    """Subclasses supply the methods whose names start with `_unit`."""
+    """Subclasses supply the methods that raise here."""
 
     _leaves = (*Mixture._leaves, "low", "high", "_ceiling", "base")
     low: Array
@@ -134,8 +134,8 @@ class IntervalMixture(Mixture):
         """The probability below and above the point."""
         raise NotImplementedError
 
-    def _unit_quantile(self, below: Array, above: Array) -> Point:
-        """The inverse of `_unit_tails`."""
+    def _find_logit(self, log_below: Array, log_above: Array) -> Array:
+        """A search for logit(u) against logit(cdf), which is linear far in either tail."""
         raise NotImplementedError
 
     def _unit_sample(self, key: Array, shape: tuple[int, ...]) -> Point:
@@ -221,8 +221,34 @@ class IntervalMixture(Mixture):
     @functools.partial(jax.jit, static_argnames="upper")
     def _quantile(self, q: Array, upper: bool) -> Array:
         q = q.astype(float_dtype(q, self.low))
-        return self._place(self._unit_quantile(*((1 - q, q) if upper else (q, 1 - q))))
+        return self._place(unit_quantile(self, *((1 - q, q) if upper else (q, 1 - q))))
 
     @functools.partial(jax.jit, static_argnames="shape")
     def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         return self._place(self._unit_sample(key, shape))
+
+
+@jax.custom_jvp
+def unit_quantile(density: IntervalMixture, below: Array, above: Array) -> Point:
+    """The point with probability `below` under it and `above` over it, which must sum to 1."""
+    shape, at_an_end = (
+        jnp.broadcast_shapes(density.batch_shape, below.shape),
+        (below == 0) | (above == 0),
+    )
+    logs = (
+        jnp.broadcast_to(jnp.log(jnp.where(at_an_end, 0.5, tail)), shape) for tail in (below, above)
+    )
+    logit = density._find_logit(*logs)
+    logit = jnp.where(at_an_end, jnp.where(below == 0, -jnp.inf, jnp.inf) + logit, logit)
+    return Point(jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit))
+
+
+@unit_quantile.defjvp
+def _unit_quantile_jvp(primals: Any, tangents: Any) -> tuple[Point, Point]:
+    """cdf(u) = below, so pdf du = d below - (the cdf's change at a fixed u)."""
+    point = unit_quantile(*primals)
+    _, change = jax.jvp(lambda density: density._unit_tails(point)[0], primals[:1], tangents[:1])
+    pdf = primals[0]._unit_pdf(point, jnp.zeros((), point.lower.dtype))
+    # Where the density vanishes the point is a bound, which no weight moves.
+    step = (tangents[1] - change) / jnp.where(pdf == 0, jnp.inf, pdf)
+    return point, Point(step, -step)

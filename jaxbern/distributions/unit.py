@@ -1,7 +1,5 @@
 """Tails, quantiles and moments of a Bernstein density on the unit interval."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -21,19 +19,9 @@ def tails(weights: Array, point: Point) -> tuple[Array, Array]:
     return jnp.where(low, below, 1 - above), jnp.where(low, 1 - below, above)
 
 
-@jax.custom_jvp
-def quantile(weights: Array, below: Array, above: Array) -> Point:
-    """The point with probability `below` under it and `above` over it, which must sum to 1.
-
-    The search is for logit(u) against logit(cdf), a relation that is linear far in either tail.
-    """
-    order = weights.shape[-1]
-    shape = jnp.broadcast_shapes(weights.shape[:-1], below.shape)
-    at_an_end = (below == 0) | (above == 0)
-    log_below, log_above = (
-        jnp.broadcast_to(jnp.log(jnp.where(at_an_end, 0.5, tail)), shape) for tail in (below, above)
-    )
-    target = log_below - log_above
+def find_logit(weights: Array, log_below: Array, log_above: Array) -> Array:
+    """logit(u) of the point with these log-probabilities under and over it."""
+    order, target = weights.shape[-1], log_below - log_above
     lower_tail, upper_tail = _tail_polynomials(weights)
 
     def mismatch(logit: Array) -> tuple[Array, Array]:
@@ -47,21 +35,7 @@ def quantile(weights: Array, below: Array, above: Array) -> Point:
     mean, variance = moments(weights)
     spread = 0.55 * jnp.sqrt(variance) / (mean * (1 - mean))
     guess = jnp.log(mean / (1 - mean)) + spread * target
-    logit = increasing_root(mismatch, guess, log_below - reach, reach - log_above)
-    logit = jnp.where(at_an_end, jnp.where(below == 0, -jnp.inf, jnp.inf) + logit, logit)
-    return Point(jax.nn.sigmoid(logit), jax.nn.sigmoid(-logit))
-
-
-@quantile.defjvp
-def _quantile_jvp(primals: Any, tangents: Any) -> tuple[Point, Point]:
-    """cdf(u, weights) = below, so pdf du = d below - (the cdf's change at a fixed u)."""
-    weights = primals[0]
-    point = quantile(*primals)
-    _, change = jax.jvp(lambda w: tails(w, point)[0], (weights,), (tangents[0],))
-    pdf = weights.shape[-1] * evaluate(Polynomial(weights), point, jnp.zeros((), weights.dtype))
-    # Where the density vanishes the point is a bound, which no weight moves.
-    step = (tangents[1] - change) / jnp.where(pdf == 0, jnp.inf, pdf)
-    return point, Point(step, -step)
+    return increasing_root(mismatch, guess, log_below - reach, reach - log_above)
 
 
 def moments(weights: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxbern.constraints.domains import SimplexData
+from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.estimation.methods import METHODS, fit_at, prepare

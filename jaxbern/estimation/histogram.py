@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.constraints.domains import IntervalData, SimplexData
+from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.estimation.result import Fit, Plan, assemble_fit, make_fit
 from jaxbern.inputs.shares import Shares, to_shares

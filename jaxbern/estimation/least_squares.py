@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbern.constraints.domains import IntervalData
+from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.reading import Target
 from jaxbern.constraints.rows import Frame, rows_in_lanes
 from jaxbern.distributions.mixture import Mixture

@@ -5,7 +5,9 @@ from typing import Any
 
 import jax
 
-from jaxbern.constraints.domains import IntervalData, SimplexData, read_data
+from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.domains.reading import read_data
+from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.estimation.histogram import fit_histogram
 from jaxbern.estimation.least_squares import fit_least_squares
 from jaxbern.estimation.likelihood.driver import fit_likelihood

@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxbern.constraints.domains import read_domain
+from jaxbern.constraints.domains.reading import read_domain
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.distributions.mixture import Mixture

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbern.constraints.domains import IntervalData, SimplexData
+from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.estimation.likelihood.driver import MAX_LISTED
 from jaxbern.estimation.methods import fit_at
 from jaxbern.estimation.result import Fit, Plan, select_best

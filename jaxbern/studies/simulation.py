@@ -1,7 +1,6 @@
 """`simulate`."""
 
 import functools
-import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,23 +11,16 @@ import jax
 import numpy as np
 from jax import Array
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh
 from numpyro.distributions import Distribution, constraints
 from tqdm.auto import tqdm
 
-from jaxbern.numerics.arrays import as_key, as_numbers, as_size, is_traced
-from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.arrays import as_key, as_size
 from jaxbern.studies import checkpoints, stages
-from jaxbern.studies.checkpoints import Arrays
 from jaxbern.studies.results import Comparison, finish
-from jaxbern.studies.rules import make_rule
-from jaxbern.studies.stages import Untraced
+from jaxbern.studies.runs import Run
+from jaxbern.studies.tally import Tally
+from jaxbern.studies.untraced import Untraced
 
-MAX_RESULTS = 10**9
-"""The limit on the numbers that a study keeps."""
-
-_CPU_BYTES, _CPU_REPETITIONS, _ACCELERATOR_REPETITIONS = 2**26, 4096, 2**17
-_UNTRACED_REPETITIONS = 256
 _SECONDS_BETWEEN_SAVES = 2.0
 
 
@@ -64,7 +56,7 @@ def simulate(
     named = _read_estimators(estimator)
     n = as_size(n, "sample size", 1, 10**8)
     repetitions = as_size(repetitions, "number of repetitions", 1, 10**8)
-    run = _Run(as_key(key), _read_truth(truth), n, repetitions, list(named.values()), record)
+    run = Run(as_key(key), _read_truth(truth), n, repetitions, list(named.values()), record)
     run.prepare(points, chunk, devices)
     path = None if checkpoint is None else Path(checkpoint)
     if path is not None and not path.parent.is_dir():
@@ -73,7 +65,7 @@ def simulate(
     leads = jax.process_index() == 0
     with tqdm(total=repetitions, disable=not (progress and leads), unit="repetition") as bar:
         first = run.chunk_from(0)
-        tally, identity = _Tally(first, repetitions), run.identity(list(named), first)
+        tally, identity = Tally(first, repetitions), run.identity(list(named), first)
         if path is not None and path.exists():
             tally.add(*checkpoints.load(path, identity))
         else:
@@ -123,129 +115,3 @@ def _read_truth(truth: Any) -> Any:
             f"such as numpyro.distributions.Beta(2, 5), not {truth!r}."
         )
     return truth
-
-
-class _Run:
-    """A study's fixed parts, and the work on one chunk of it."""
-
-    def __init__(
-        self, key: Array, truth: Any, n: int, repetitions: int, estimators: list[Any], record: Any
-    ) -> None:
-        if is_traced(key, truth):
-            raise ValueError("simulate compiles its own work. Call it outside jit and vmap.")
-        self.key, self.truth, self.n, self.repetitions = key, truth, n, repetitions
-        self.estimators, self.record = estimators, record
-        self.words, self.impl = np.asarray(jax.random.key_data(key)), jax.random.key_impl(key)
-        self.rule = make_rule(truth, n, float_dtype())
-
-    def prepare(self, points: Any, chunk: int | None, devices: Sequence[Any] | None) -> None:
-        if points is not None:
-            points = np.asarray(as_numbers(points, "points"), self.rule.points.dtype)
-            if points.ndim == 0 or points.shape[1:] != self.truth.event_shape:
-                raise ValueError(
-                    f"points must be a list of the truth's values, not of shape {points.shape}."
-                )
-            self.rule = self.rule._replace(points=points)
-        self.mesh = Mesh(np.array(jax.devices() if devices is None else devices), (stages.AXIS,))
-        each = -(-self.repetitions // self.mesh.size)
-        most = self._fitting_chunk() if chunk is None else as_size(chunk, "chunk", 1, 10**8)
-        self.size = self.mesh.size * -(-each // -(-each // most))
-
-    def chunk_from(self, start: int) -> Arrays:
-        mesh, size, end = self.mesh, self.size // self.mesh.size, np.int32(self.repetitions)
-        drawn = stages.draw(mesh, self.truth, self.n, size, self.impl, self.words, np.int32(start))
-        results: dict[str, Any] = {}
-        for number, estimator in enumerate(self.estimators):
-            if isinstance(estimator, Untraced):
-                chunk = _to_host(stages.collect(mesh, *drawn))
-                arguments = self.record, self.truth, self.rule, self.impl, self.repetitions, chunk
-                own = stages.judge_on_host(estimator, *arguments)
-            else:
-                density, ok, kept = stages.estimate(mesh, estimator, self.record, *drawn[1:])
-                own = kept | stages.judge(mesh, self.truth, self.rule, end, drawn[0], density, ok)
-            results |= {f"{number}/{name}": array for name, array in own.items()}
-        return _to_host(results)
-
-    def identity(self, names: list[Any], first: Arrays) -> Arrays:
-        """What must agree for a checkpoint to be this study's."""
-        given = {
-            "key": self.words,
-            "sample size": self.n,
-            "number of repetitions": self.repetitions,
-        }
-        given |= {"list of estimators": list(map(str, names)), "set of points": self.rule.points}
-        given |= {f"first repetition ({k})": v[0] for k, v in first.items() if not _is_sum(k)}
-        return {name: np.asarray(value) for name, value in given.items()}
-
-    def _fitting_chunk(self) -> int:
-        device = self.mesh.local_devices[0]
-        if device.platform == "cpu":
-            room, most = _CPU_BYTES, _CPU_REPETITIONS
-        else:
-            room, most = device.memory_stats()["bytes_limit"] // 16, _ACCELERATOR_REPETITIONS
-        sample = jax.ShapeDtypeStruct((self.n, *self.truth.event_shape), self.rule.points.dtype)
-        each = [
-            room // _UNTRACED_REPETITIONS
-            if isinstance(estimator, Untraced)
-            else _bytes_needed(
-                estimator, self.record, jax.typeof(self.key), sample, len(self.rule.points)
-            )
-            for estimator in self.estimators
-        ]
-        return max(1, min(most, room // max(8 * math.prod(sample.shape), *each)))
-
-
-@functools.lru_cache(maxsize=64)
-def _bytes_needed(estimator: Any, record: Any, key: Any, sample: Any, points: int) -> int:
-    def pointwise(key: Array, x: Array) -> Array:
-        ok = stages.estimate_one(estimator, record, key, x)[1]
-        return jax.numpy.zeros((*ok.shape, points))
-
-    return stages.largest_array(pointwise, jax.ShapeDtypeStruct(key.shape, key.dtype), sample)
-
-
-def _to_host(tree: Any) -> Any:
-    """Arrays of which every device holds a whole copy."""
-    return jax.tree.map(
-        lambda a: np.asarray(a.addressable_data(0) if isinstance(a, Array) else a), tree
-    )
-
-
-def _is_sum(name: str) -> bool:
-    return name.partition("/")[2].startswith("total")
-
-
-class _Tally:
-    """The arrays of all the repetitions, and the sums over them, as the chunks come in."""
-
-    def __init__(self, example: Arrays, repetitions: int) -> None:
-        self.done, self.repetitions = 0, repetitions
-        size = repetitions * sum(v[0].size for k, v in example.items() if not _is_sum(k))
-        if size > MAX_RESULTS:
-            raise ValueError(
-                f"The study would keep {size:,} numbers, and the limit is {MAX_RESULTS:,}. Use "
-                "fewer repetitions or orders, or record less."
-            )
-        self.arrays = {
-            k: np.zeros(v.shape) if _is_sum(k) else np.zeros((repetitions, *v.shape[1:]), v.dtype)
-            for k, v in example.items()
-        }
-
-    def add(self, chunk: Arrays, size: int) -> None:
-        count = min(size, self.repetitions - self.done)
-        for name, array in self.arrays.items():
-            if _is_sum(name):
-                array += chunk[name]
-            else:
-                # A chunk in which a rival always failed has none of its records.
-                array[self.done : self.done + count] = (
-                    chunk[name][:count] if name in chunk else np.nan
-                )
-        self.done += count
-
-    def so_far(self) -> Arrays:
-        return {k: v if _is_sum(k) else v[: self.done] for k, v in self.arrays.items()}
-
-    def of(self, estimator: int) -> Arrays:
-        prefix = f"{estimator}/"
-        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}

@@ -4,7 +4,6 @@ Each stage is compiled apart, so that a new truth does not compile the estimator
 estimator the truth. Each device takes an equal run of the chunk.
 """
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping
@@ -14,27 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import subjaxprs
 from jax.sharding import Mesh, PartitionSpec
 from numpyro.distributions import Distribution
 
 from jaxbern.numerics.chunks import in_chunks
-from jaxbern.studies.rules import Rule, log_truth_at
-from jaxbern.studies.scores import Scores, from_logs, score
+from jaxbern.studies.rules import Rule
+from jaxbern.studies.scores import Scores, score
 
 AXIS = "repetitions"
 _SPLIT, _WHOLE = PartitionSpec(AXIS), PartitionSpec()
-
-
-@dataclasses.dataclass(frozen=True)
-class Untraced:
-    """Marks an estimator that JAX cannot trace, for `simulate`.
-
-    It gets a key and a NumPy sample, and returns anything with `pdf`, or that function itself. A
-    `ValueError`, `ArithmeticError` or `RuntimeError` from it counts as a failure.
-    """
-
-    estimator: Callable[[Array, np.ndarray], Any]
 
 
 def one_sample(truth: Any, n: int, key: Array, repetition: Any) -> tuple[Array, Array]:
@@ -79,11 +66,11 @@ def estimate_one(estimator: Any, record: Any, key: Array, x: Array) -> tuple[Any
     return (
         density,
         jnp.broadcast_to(getattr(result, "ok", True), shape),
-        kept | _recorded(record, result, x),
+        kept | recorded(record, result, x),
     )
 
 
-def _recorded(record: Any, result: Any, x: Any) -> dict[str, Any]:
+def recorded(record: Any, result: Any, x: Any) -> dict[str, Any]:
     values = {} if record is None else record(result, x)
     if not isinstance(values, Mapping):
         raise ValueError(f"record must return a dict of arrays, not {type(values).__name__}.")
@@ -122,14 +109,14 @@ def judge(
         each = jax.vmap(functools.partial(of_one, rule))
         elements = math.prod(ok.shape[1:]) * rule.nodes[0].size
         scores = in_chunks(each, numbers, density, ok, elements=elements)
-        errors, sums = _settle(jnp, scores, ok, numbers < end)
+        errors, sums = settle(jnp, scores, ok, numbers < end)
         return _gather(errors) | lax.psum(sums, AXIS)
 
     specs = _WHOLE, _WHOLE, _SPLIT, _SPLIT, _SPLIT
     return _on_devices(mesh, on_device, specs, _WHOLE)(rule, end, numbers, density, ok)
 
 
-def _settle(xp: Any, scores: Scores, ok: Any, wanted: Any) -> tuple[dict, dict]:
+def settle(xp: Any, scores: Scores, ok: Any, wanted: Any) -> tuple[dict, dict]:
     ok = ok & ~xp.isnan(scores.ise)
     counted = ok & wanted.reshape(-1, *[1] * (ok.ndim - 1))
     errors = xp.where(counted[..., None], scores.errors, 0)
@@ -141,55 +128,3 @@ def _settle(xp: Any, scores: Scores, ok: Any, wanted: Any) -> tuple[dict, dict]:
 def collect(mesh: Mesh, numbers: Array, keys: Array, samples: Array) -> Any:
     """The whole chunk, on every device."""
     return _on_devices(mesh, _gather, _SPLIT, _WHOLE)((numbers, jax.random.key_data(keys), samples))
-
-
-def judge_on_host(
-    rival: Untraced, record: Any, truth: Any, rule: Rule, impl: Any, end: int, chunk: Any
-) -> dict[str, np.ndarray]:
-    """`estimate` and `judge` for an estimator that JAX cannot trace."""
-    at_points = np.asarray(jax.jit(log_truth_at, static_argnums=0)(truth, rule.points))
-    scores, records, error = [], [], None
-    for number, words, x in zip(*(array[chunk[0] < end] for array in chunk), strict=True):
-        nodes, weights, log_truth = (array[number % len(array)] for array in rule[:3])
-        points = np.concatenate([nodes, rule.points]).astype(float)
-        try:
-            result = rival.estimator(jax.random.wrap_key_data(words, impl=impl), x.astype(float))
-            density = getattr(result, "density", result)
-            heights = np.asarray(getattr(density, "pdf", density)(points), float)
-            records.append(_recorded(record, result, x))
-        except (ValueError, ArithmeticError, RuntimeError) as caught:
-            heights, error = np.full(len(points), np.nan), caught
-            records.append({})
-        with np.errstate(all="ignore"):
-            scores.append(
-                from_logs(
-                    np,
-                    np.log(np.maximum(heights, 0)),
-                    log_truth,
-                    weights,
-                    at_points,
-                    rule.edges is None,
-                )
-            )
-    stacked = Scores(*(np.array(each, rule.weights.dtype) for each in zip(*scores, strict=True)))
-    if error is not None and chunk[0][0] == 0 and np.isnan(stacked.ise).all():
-        raise error
-    everyone = np.ones(len(scores), bool)
-    each, sums = _settle(np, stacked, everyone, everyone)
-    kept = {
-        name: np.array([own.get(name, np.nan * value) for own in records], float)
-        for name, value in max(records, key=len).items()
-    }
-    return each | sums | kept | {"order": np.zeros(len(scores), np.int32)}
-
-
-def largest_array(function: Callable[..., Any], *args: Any) -> int:
-    """The most bytes that any one array takes inside `function`."""
-
-    def within(program: Any) -> int:
-        shapes = (getattr(each.aval, "shape", ()) for step in program.eqns for each in step.outvars)
-        return max(
-            [0, *(8 * math.prod(shape) for shape in shapes), *map(within, subjaxprs(program))]
-        )
-
-    return within(jax.make_jaxpr(function)(*args).jaxpr)

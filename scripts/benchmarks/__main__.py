@@ -17,6 +17,7 @@ from scripts.benchmarks import (
     resources,
     solver,
     studies,
+    survey,
 )
 
 BENCHMARKS = {
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "gradients": gradients.through_fits,
     "default": defaults.default_fit,
     "study": studies.overhead,
+    "survey": survey.table,
     "solver": solver.many_weights,
     "simplex": compositions.log_prob,
     "simplex_calls": compositions.other_calls,

@@ -12,7 +12,8 @@ from jax import Array, lax
 
 from jaxbern.constraints.anchoring import has
 from jaxbern.constraints.composition_rows import Measure
-from jaxbern.constraints.domains import IntervalData, SimplexData
+from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.constraints.shapes import Shape
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbern.constraints.anchoring import admits_base, has
-from jaxbern.constraints.domains import IntervalData
+from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.shapes import Shape
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.estimation.result import Fit, make_fit

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.scipy.special import digamma
 
 from jaxbern.constraints.composition_rows import Measure
-from jaxbern.constraints.domains import SimplexData
+from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.estimation.result import Fit, make_fit
 from jaxbern.inputs.shares import Shares, merge_ties, to_shares

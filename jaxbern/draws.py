@@ -97,7 +97,8 @@ def central_interval(
     xp = namespace(values, level)
     values = xp.asarray(values)
     if not simultaneous:
-        ends = xp.quantile(values * 1.0, xp.stack([1 - level, 1 + level]) / 2, axis=0)
+        # Draws may be infinite, and then there is nothing to interpolate between.
+        ends = xp.quantile(values * 1.0, xp.stack([1 - level, 1 + level]) / 2, 0, method="nearest")
         return jnp.asarray(ends[0]), jnp.asarray(ends[1])
     count, ordered = len(values), xp.sort(values, axis=0)
     flat, columns = values.reshape(count, -1).T, ordered.reshape(count, -1).T

@@ -55,9 +55,11 @@ class BernsteinDensity(DensityMixin, BaseEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-density. That of a composition is on the unit simplex."""
         check_is_fitted(self)
-        return np.asarray(
-            self.density_.log_prob(X if self.density_.event_shape else read_column(X, "X"))
-        )
+        if not self.density_.event_shape:
+            if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            X = read_column(X, "X")
+        return np.asarray(self.density_.log_prob(X))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The total log-density."""

@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from jaxbern.constraints.moments import Mean, Variance
+import numpy as np
+
+from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
+from jaxbern.constraints.reading import read_limits, values_at
 from jaxbern.constraints.shapes import (
     Concave,
     Convex,
@@ -12,14 +15,9 @@ from jaxbern.constraints.shapes import (
     Symmetric,
     Unimodal,
 )
+from jaxbern.inputs.fitted_base import Demands
 from jaxbern.inputs.sample import Sample
-from jaxbern.numerics.arrays import Numbers, as_scalar
-
-_STRETCH = 4.0
-"""A base that peaks at the mode must be flatter than the data, or g would have to rise from it."""
-
-_STEEPEST = {Variance: 0.35, Mean: 0.7, object: 3.0}
-"""The base's largest slope. A known moment must be finite, with room for the quadrature."""
+from jaxbern.numerics.arrays import Numbers, as_scalar, namespace
 
 
 def has(constraints: list[Any], *kinds: type) -> bool:
@@ -40,11 +38,37 @@ def given_centre(
     return next((as_scalar(value, "The centre") for value in values if value is not None), None)
 
 
-def base_limits(constraints: list[Any]) -> dict[str, float]:
-    """The keywords of `fit_base`."""
-    steepest = next(v for kind, v in _STEEPEST.items() if kind is object or has(constraints, kind))
-    peaked = has(constraints, Increasing, Decreasing, Unimodal)
-    return {"steepest": steepest, "stretch": _STRETCH if peaked else 1.0}
+def read_demands(
+    constraints: list[Any], centre: Numbers | None, sample: Sample, opened: tuple[bool, bool]
+) -> Demands:
+    powers, quantiles = [], []
+    for each in constraints if any(opened) else []:
+        if isinstance(each, Mean | Variance):
+            powers.append(np.float64(1 + isinstance(each, Variance)))
+        elif isinstance(each, Expectation):
+            powers.append(_growth(each, sample, opened))
+        elif isinstance(each, Quantile):
+            limits = read_limits(each, lambda value: as_scalar(value, "The target of Quantile"))
+            probability = as_scalar(each.probability, "The probability of Quantile")
+            xp, (least, most) = namespace(limits, probability), limits[1:]
+            value = xp.where(
+                probability > 0.5,
+                -np.inf if least is None else least,
+                np.inf if most is None else most,
+            )
+            quantiles.append((probability, value))
+    return Demands(centre, powers, quantiles)
+
+
+def _growth(constraint: Expectation, sample: Sample, opened: tuple[bool, bool]) -> Numbers:
+    """The power of x at which the function grows, far beyond the data; 0 if there is none."""
+    xp = namespace(sample.values)
+    sides = np.outer(np.array([-1, 1])[list(opened)], [1e2, 1e3]).ravel().astype(sample.low.dtype)
+    with np.errstate(all="ignore"):
+        values = values_at(constraint, (xp.max(abs(sample.values)) * sides).astype(sides.dtype))
+        xp = namespace(values)
+        near, far = xp.log10(xp.abs(xp.asarray(values) * 1.0)).reshape(-1, 2).T
+        return xp.max(xp.where(xp.isfinite(far - near), xp.round(far - near, 1), 0))
 
 
 def admits_base(constraints: list[Any]) -> bool:

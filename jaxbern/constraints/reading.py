@@ -39,7 +39,7 @@ def list_constraints(constraints: Any, shapes: bool = False) -> list[Any]:
         if not isinstance(constraint, Mean | Variance | Expectation | Quantile | Shape):
             raise ValueError(
                 "constraints must be Mean(...), Variance(...), Expectation(...), Quantile(...) or "
-                f"a shape such as Decreasing(), not {constraint!r}."
+                f"a shape such as Decreasing(), with its parentheses, not {constraint!r}."
             )
         if isinstance(constraint, Shape) and not shapes:
             raise ValueError(
@@ -80,7 +80,7 @@ def read_targets(
             probability = as_scalar(constraint.probability, "The probability of Quantile")
             return kind, exact, to_unit(limits[0]), to_unit(limits[1]), probability
         if kind is Expectation:
-            return kind, exact, limits[0], limits[1], _values_at(constraint, nodes())
+            return kind, exact, limits[0], limits[1], values_at(constraint, nodes())
         detail = _known_mean(constraints) if kind is Variance else None
         if cut is not None:
             kind, detail = Expectation, nodes() if detail is None else (nodes() - detail) ** 2
@@ -111,7 +111,7 @@ def _known_mean(constraints: list[Constraint]) -> Numbers:
     )
 
 
-def _values_at(constraint: Expectation, nodes: Numbers) -> Numbers:
+def values_at(constraint: Expectation, nodes: Numbers) -> Numbers:
     if not callable(constraint.function):
         raise ValueError(f"The first argument of {constraint} must be a function of x.")
     values = as_numbers(constraint.function(nodes), f"The function of {constraint}")

@@ -17,7 +17,7 @@ from jaxbern.numerics.derivatives import with_derivative
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.polynomials.bases import cdf_basis, component_moments
 from jaxbern.polynomials.points import Point
-from jaxbern.polynomials.quadrature import unit_rule
+from jaxbern.polynomials.quadrature import divergence, unit_rule
 from jaxbern.polynomials.terms import terms
 from jaxbern.solvers.simplex_qp import Rows
 
@@ -105,7 +105,9 @@ def _variance_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
 
 def _expectation_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
     values = jnp.asarray(target.detail)
-    nodes, weights = unit_rule(deep=len(values) > len(unit_rule()[0]))
+    deep = len(values) > len(unit_rule()[0])
+    nodes, weights = unit_rule(deep)
+    values += divergence(weights * values) if deep else 0
     point = Point(jnp.asarray(nodes), jnp.asarray(nodes[::-1]))
     rule = weights[:, None] * terms(jnp.full(order, np.log(order)), point, jnp.zeros(()))
 

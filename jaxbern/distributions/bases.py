@@ -1,5 +1,6 @@
 """A base distribution F0, which carries the unit interval to any support: x = F0^-1(u)."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -7,50 +8,29 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array, lax
-from scipy.special import expit
+from jax.scipy.special import gammaincc, ndtr
 
-from jaxbern.numerics.arrays import Numbers
+from jaxbern.distributions.sinh_logistic import SinhLogistic
+from jaxbern.numerics.arrays import Numbers, library
 from jaxbern.polynomials.points import Point
 from jaxbern.polynomials.quadrature import off_the_ends, unit_rule
 from jaxbern.solvers.roots import increasing_root
 
-_SYMMETRIC = dist.Normal, dist.Logistic, dist.Cauchy, dist.Laplace, dist.StudentT
-
-
-class SinhLogistic(NamedTuple):
-    """x = centre + scale sinh(shift + slope t), for a standard logistic t.
-
-    Near the centre it is logistic. Far from it, it is log-logistic, with tails of index 1 / slope.
-    """
-
-    centre: Numbers
-    scale: Numbers
-    shift: Numbers
-    slope: Numbers
-
-    def log_prob(self, x: Numbers) -> Numbers:
-        xp, t = _library(self, x), self._logit(x)
-        jacobian = self.slope * xp.hypot(x - self.centre, self.scale)
-        return -xp.logaddexp(0, t) - xp.logaddexp(0, -t) - xp.log(jacobian)
-
-    def cdf(self, x: Numbers) -> Numbers:
-        return _sigmoid(self._logit(x))
-
-    def sf(self, x: Numbers) -> Numbers:
-        return _sigmoid(-self._logit(x))
-
-    def icdf(self, q: Numbers) -> Numbers:
-        return self.between(q, 1 - q)
-
-    def between(self, below: Numbers, above: Numbers) -> Numbers:
-        """The point with these probabilities on either side."""
-        xp = _library(self, below)
-        t = xp.log(below) - xp.log(above)
-        return self.centre + self.scale * xp.sinh(self.shift + self.slope * t)
-
-    def _logit(self, x: Numbers) -> Numbers:
-        z = _library(self, x).arcsinh((x - self.centre) / self.scale)
-        return (z - self.shift) / self.slope
+_UPPER_TAILS: dict[type, Callable[[Any, Array], Array]] = {
+    **dict.fromkeys(
+        [dist.Normal, dist.Logistic, dist.Laplace, dist.StudentT], lambda d, x: d.cdf(2 * d.loc - x)
+    ),
+    dist.Cauchy: lambda d, x: jnp.arctan2(d.scale, x - d.loc) / np.pi,
+    dist.HalfCauchy: lambda d, x: jnp.arctan2(d.scale, x) * (2 / np.pi),
+    dist.HalfNormal: lambda d, x: 2 * ndtr(-x / d.scale),
+    dist.LogNormal: lambda d, x: ndtr((d.loc - jnp.log(x)) / d.scale),
+    dist.Exponential: lambda d, x: jnp.exp(-d.rate * x),
+    dist.Gamma: lambda d, x: gammaincc(d.concentration, d.rate * x),
+    dist.Weibull: lambda d, x: jnp.exp(-((x / d.scale) ** d.concentration)),
+    dist.Gumbel: lambda d, x: -jnp.expm1(-jnp.exp((d.loc - x) / d.scale)),
+    dist.Pareto: lambda d, x: (d.scale / x) ** d.alpha,
+}
+"""NumPyro's distributions have no survival function, and 1 - cdf stops at the rounding of 1."""
 
 
 class Cut(NamedTuple):
@@ -62,12 +42,15 @@ class Cut(NamedTuple):
 
     def locate(self, x: Numbers) -> Point:
         """u and 1 - u, for a finite x inside."""
-        (below, above), (under, over, mass) = _tails(self.base, x), self._outside()
-        return Point((below - under) / mass, (above - over) / mass)
+        here, (first, last) = _tails(self.base, x), self._at_ends()
+        return Point(
+            _mass(first, here) / _mass(first, last), _mass(here, last) / _mass(first, last)
+        )
 
     def place(self, point: Point) -> Numbers:
         """The inverse of `locate`."""
-        xp, (under, over, mass) = _library(self, point), self._outside()
+        xp, (first, last) = library(self, point), self._at_ends()
+        under, over, mass = first[0], last[1], _mass(first, last)
         inside = (point.lower > 0) & (point.upper > 0)
         below, above = (xp.where(inside, each * mass, mass / 2) for each in point)
         x = xp.clip(_quantile(self.base, under + below, over + above), self.low, self.high)
@@ -76,11 +59,11 @@ class Cut(NamedTuple):
 
     def log_prob(self, x: Numbers) -> Numbers:
         logs = self.base.log_prob(x)
-        return logs - _library(logs, self).log(self._outside()[2])
+        return logs - library(logs, self).log(_mass(*self._at_ends()))
 
     def extended_cdf(self, x: Numbers) -> Numbers:
         """u, and past a bound a number outside the unit interval. An infinity stays one."""
-        xp = _library(self, x)
+        xp = library(self, x)
         inside = xp.clip(xp.where(xp.isinf(x), 1, x), self.low, self.high)
         blur = 2 * np.finfo(self.low.dtype).eps * abs(inside)
         past = (x > inside + blur) * 1.0 - (x < inside - blur)
@@ -88,21 +71,34 @@ class Cut(NamedTuple):
 
     def nodes(self) -> Numbers:
         """The nodes of the deep quadrature rule, on a new first axis. None is on a bound."""
-        xp, info = _library(self), np.finfo(self.low.dtype)
+        xp, info = library(self), np.finfo(self.low.dtype)
         unit = unit_rule(deep=True)[0].reshape(-1, *[1] * self.low.ndim).astype(self.low.dtype)
         low, high = (xp.clip(end, -info.max / 2, info.max / 2) for end in (self.low, self.high))
         return off_the_ends(xp, self.place(Point(unit, unit[::-1])), low, high)
 
-    def _outside(self) -> tuple[Numbers, Numbers, Numbers]:
-        """The base's mass under the support, over it, and in it."""
-        xp, masses = _library(self), []
-        for side, end in enumerate([self.low, self.high]):
+    def _at_ends(self) -> tuple[list[Numbers], list[Numbers]]:
+        """The base's two tails at the low end, and at the high."""
+        xp, both = library(self), []
+        for end, limits in [(self.low, (0.0, 1.0)), (self.high, (1.0, 0.0))]:
             finite = xp.isfinite(end)
-            if xp is np and not finite.any():
-                masses.append(0.0)
-                continue
-            masses.append(xp.where(finite, _tails(self.base, xp.where(finite, end, 1))[side], 0))
-        return masses[0], masses[1], 1 - masses[0] - masses[1]
+            tails = (
+                limits
+                if xp is np and not finite.any()
+                else _tails(self.base, xp.where(finite, end, 1))
+            )
+            both.append(
+                [
+                    xp.where(finite, *each).astype(end.dtype)
+                    for each in zip(tails, limits, strict=True)
+                ]
+            )
+        return both[0], both[1]
+
+
+def _mass(first: Sequence[Numbers], second: Sequence[Numbers]) -> Numbers:
+    """The mass between two points, from whichever of their tails are the smaller."""
+    xp = library(first, second)
+    return xp.where(first[0] < second[1], second[0] - first[0], first[1] - second[1])
 
 
 def read_base(base: Any) -> Any:
@@ -129,22 +125,13 @@ def ends_of(base: Any) -> tuple[Any, Any]:
     return getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
 
 
-def _library(*trees: Any) -> Any:
-    """NumPy only for NumPy's own arrays, so that a fit's plain call compiles nothing here."""
-    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
-
-
-def _sigmoid(t: Numbers) -> Numbers:
-    return jax.nn.sigmoid(t) if isinstance(t, jax.Array) else expit(t)
-
-
 def _tails(base: Any, x: Numbers) -> tuple[Numbers, Numbers]:
-    below = base.cdf(x)
-    if hasattr(base, "sf"):
-        return below, base.sf(x)
-    if isinstance(base, _SYMMETRIC):
-        return below, base.cdf(2 * base.loc - x)
-    return below, jnp.exp(-base.rate * x) if isinstance(base, dist.Exponential) else 1 - below
+    if isinstance(base, SinhLogistic):
+        return base.tails(x)
+    upper = _UPPER_TAILS.get(type(base), lambda d, x: d.sf(x) if hasattr(d, "sf") else 1 - d.cdf(x))
+    return upper(base, 2 * base.loc - x) if type(base) is dist.Cauchy else base.cdf(x), upper(
+        base, x
+    )
 
 
 def _quantile(base: Any, below: Numbers, above: Numbers) -> Numbers:

@@ -11,12 +11,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
-from jaxbern.distributions.bases import Cut, SinhLogistic
+from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
 from jaxbern.numerics.precision import float_dtype, is_plain_number, rounding, to_rounding
 from jaxbern.polynomials.points import Point
-from jaxbern.polynomials.quadrature import nodes_between, unit_rule
+from jaxbern.polynomials.quadrature import divergence, nodes_between, unit_rule
 
 
 class IntervalMixture(Mixture):
@@ -49,15 +49,15 @@ class IntervalMixture(Mixture):
     @jax.jit
     def mean(self) -> Array:
         if self.base is not None:
-            return self._over_base(1, self.expect(lambda x: x))
+            return self.expect(lambda x: x)
         return self.low + (self.high - self.low) * self._unit_moments()[0]
 
     @property
     @jax.jit
     def variance(self) -> Array:
         if self.base is not None:
-            mean = self.mean
-            return self._over_base(2, self.expect(lambda x: (x - mean) ** 2))
+            centre = jnp.where(jnp.isfinite(self.mean), self.mean, 0)
+            return self.expect(lambda x: (x - centre) ** 2)
         width = self.high - self.low
         return width * (width * self._unit_moments()[1])
 
@@ -102,18 +102,8 @@ class IntervalMixture(Mixture):
         rule = unit_rule(deep=self.base is not None)
         nodes, weights = (jnp.asarray(array.reshape(shape), dtype) for array in rule)
         masses = weights * self._unit_pdf(Point(nodes, nodes[::-1]), jnp.zeros((), dtype))
-        return jnp.sum(masses * jnp.where(masses == 0, 0, values), axis=0)
-
-    def _over_base(self, power: int, moment: Array) -> Array:
-        """A moment by quadrature, unless the base's power tail makes it infinite."""
-        if not isinstance(self.base, SinhLogistic):
-            return moment
-        heavy, signs = power * self.base.slope >= 1, ((-1) ** power, 1)
-        for sign, end, point in zip(signs, (self.low, self.high), np.eye(2)[::-1], strict=True):
-            ends = Point(*(jnp.full_like(end, each) for each in point))
-            diverges = heavy & jnp.isinf(end) & (self._unit_log_prob(ends) > -jnp.inf)
-            moment = jnp.where(diverges, jnp.where(power == 1, moment, 0) + sign * jnp.inf, moment)
-        return moment
+        terms = masses * jnp.where(masses == 0, 0, values)
+        return terms.sum(axis=0) + (0 if self.base is None else divergence(terms))
 
     def _cut(self, dtype: np.dtype | None = None) -> Cut:
         cut = Cut(self.base, self.low, self.high)

@@ -5,6 +5,7 @@ take the one that comes nearest that estimate, so they share its handling of tie
 """
 
 import dataclasses
+import warnings
 from typing import Any
 
 import jax
@@ -12,19 +13,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbern.constraints.anchoring import has
 from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.domains.simplex import SimplexData
+from jaxbern.constraints.moments import Constraint
 from jaxbern.estimation.likelihood.driver import MAX_LISTED
 from jaxbern.estimation.methods import fit_at
 from jaxbern.estimation.result import Fit, Plan, select_best
 from jaxbern.estimation.smoothing import interval, simplex
 from jaxbern.estimation.smoothing.weights import bin_masses
 from jaxbern.estimation.wls import MAX_FIT_ORDER
-from jaxbern.numerics.arrays import Numbers, as_order
+from jaxbern.numerics.arrays import Numbers, as_order, is_traced
 from jaxbern.numerics.lanes import numpy_or_lanes
 from jaxbern.polynomials.lattices import order_with
 
 _RUNGS = 24
+_MANY = 0.15
 
 
 def choose_order(
@@ -41,6 +45,7 @@ def choose_order(
     else:
         estimate = interval.smooth(data, max_order and as_order(max_order, interval.MAX_ORDER))
         data, on_bounds = estimate.data, data.groups.on_bounds
+        _warn_of_ambiguity(data)
         if method == "likelihood":
             fit = interval.fit_smoothly(estimate, may_grow=max_order is None)
         else:
@@ -53,6 +58,17 @@ def choose_order(
     if fit.boundary_mass is None:
         fit = dataclasses.replace(fit, boundary_mass=jnp.asarray(on_bounds, fit.objective.dtype))
     return fit, data
+
+
+def _warn_of_ambiguity(data: IntervalData) -> None:
+    shares = data.groups.on_bounds
+    if has(data.constraints, Constraint) and not is_traced(shares) and shares.sum() > _MANY:
+        warnings.warn(
+            f"{shares.sum():.0%} of x lies exactly on a bound. The density describes the rest, and "
+            "it is the density that meets the constraints: state them for the rest.",
+            RuntimeWarning,
+            stacklevel=5,
+        )
 
 
 def _ladder(top: int) -> Plan:

@@ -1,10 +1,12 @@
 """A base distribution for a sample: the likeliest of a few that match its moments and tails."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from jaxbern.distributions.bases import Cut, SinhLogistic
+from jaxbern.distributions.bases import Cut
+from jaxbern.distributions.sinh_logistic import Bend, SinhLogistic
 from jaxbern.inputs.groups import Groups
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.lanes import numpy_or_lanes
@@ -17,7 +19,23 @@ _PEAK_COST = 0.25
 """A base on the peak leaves the rest coarse, so it must be this much likelier for each row."""
 
 _TAIL = 1 / 16
+_HARMLESS_SLOPE = 0.22
+"""A tail this light has four moments, and is left unbent however light the data's is."""
+
 _LOGISTIC_SLOPE = np.sqrt(3) / np.pi
+_STRETCH = 4.0
+"""A base that peaks at the mode must be flatter than the data, or g would have to rise from it."""
+
+
+class Demands(NamedTuple):
+    """What constraints ask of a base."""
+
+    centre: Numbers | None
+    """A point about which it must be symmetric, and from which it must fall."""
+    powers: list[Numbers]
+    """Moments that must be finite."""
+    quantiles: list[tuple[Numbers, Numbers]]
+    """Probabilities and values that its tails must reach."""
 
 
 @numpy_or_lanes
@@ -26,65 +44,87 @@ def fit_base(
     groups: Groups,
     low: Numbers,
     high: Numbers,
-    centre: Numbers | None,
+    demands: Demands,
     *,
-    steepest: float,
-    stretch: float,
+    peaked: bool,
     on_peak: bool,
 ) -> SinhLogistic:
-    """In the precision of `low`, with a slope of at most `steepest`.
+    """In the precision of `low`. If `peaked`, it is wider than the data.
 
-    With a `centre` it is symmetric about that point, and `stretch` times as wide as the data.
-    Otherwise it may be centred on the median, on a bound or, if `on_peak`, on the tightest cluster.
+    It may be centred on the median, on a bound or, if `on_peak`, on the tightest cluster.
     """
     dtype, (low, high) = low.dtype, (xp.asarray(end, np.float64) for end in (low, high))
-    quantiles = groups.quantiles(xp, _LEVELS)
-    median, spread = quantiles[20], middle_spread(xp, groups, low, high)
-    if centre is None:
-        widths = quantiles[_PEAK:] - quantiles[:-_PEAK]
-        tightest = xp.argmin(widths)
-        peak = quantiles[tightest + _PEAK // 2]
-        rounded = 4 * xp.interp(peak, groups.values, groups.reach)
-        width = xp.maximum(
-            widths[tightest] + rounded, spread * (1e-6 + (3 / groups.mass.sum()) ** 3)
-        )
-        bound = xp.where(median - low < high - median, low, high)
-        bound = xp.where(abs(bound - median) < 20 * spread, bound, median)
-        distance = (
-            abs(bound - median) + spread / 10 + 4 * xp.interp(bound, groups.values, groups.reach)
-        )
-        centres = xp.stack([median] * 3 + [bound] * 4 + [peak] * 2)
-        scales = xp.concatenate(
-            [
-                spread * np.array([6, 1.5, 0.5]),
-                distance * np.array([8, 2, 0.5, 0.1]),
-                width * np.array([2, 0.5]),
-            ]
-        )
+    spread, anchored = middle_spread(xp, groups, low, high), demands.centre is not None
+    if anchored:
+        centres, scales = xp.full(4, demands.centre, float), spread * np.array([30, 6, 1.5, 0.5])
     else:
-        centres, scales = centre * np.ones(4), spread * np.array([30, 6, 1.5, 0.5])
+        centres, scales = _free_choices(xp, groups, low, high, spread)
+        costs = np.r_[np.zeros(7), [_PEAK_COST if on_peak else np.inf] * 2]
 
-    shares = groups.mass / groups.mass.sum()
-    z = xp.arcsinh((groups.values - centres[:, None]) / scales[:, None])
-    shifts = z @ shares * (centre is None)
+    def warp(x: Numbers) -> Numbers:
+        return xp.arcsinh((x - centres[:, None]) / scales[:, None])
+
+    shares, z = groups.mass / groups.mass.sum(), warp(groups.values)
+    shifts = z @ shares * (not anchored)
     slopes = _LOGISTIC_SLOPE * xp.sqrt(
         (z - shifts[:, None]) ** 2 @ shares + (spread / scales / 10) ** 2
     )
-    # Hill's estimate keeps each tail at least as heavy as the data's.
     tail, below = xp.clip(5 / groups.mass.sum(), _TAIL, 0.3), xp.cumsum(shares)
-    for side, level, beyond in [(-1, tail, below - shares), (1, 1 - tail, 1 - below)]:
-        threshold = xp.arcsinh((groups.quantiles(xp, level) - centres) / scales)
-        excess = side * (z - threshold[:, None]) @ xp.clip(tail - beyond, 0, shares) / tail
-        slopes = xp.maximum(slopes, excess)
-    each = SinhLogistic(
-        *(a[:, None] for a in (centres, scales, shifts, xp.minimum(slopes, steepest)))
+    thresholds, indices = warp(groups.quantiles(xp, xp.stack([tail, 1 - tail]))).T, []
+    for side, threshold, beyond in zip(
+        (-1, 1), thresholds, (below - shares, 1 - below), strict=True
+    ):
+        # Hill's estimate of the slope of the data's tail.
+        index = side * (z - threshold[:, None]) @ xp.clip(tail - beyond, 0, shares) / tail
+        for probability, value in demands.quantiles:
+            rarity = xp.log(tail / xp.clip(0.5 - side * (probability - 0.5), 1e-20, 1))
+            needed = side * (warp(value)[:, 0] - threshold) / xp.maximum(rarity, 1)
+            index = xp.where((rarity > 0) & (needed < np.inf), xp.maximum(index, needed), index)
+        indices.append(index)
+    heaviest = xp.maximum(*indices)
+    slopes = xp.maximum(slopes, heaviest)
+    # The quadrature needs a margin below the slope at which a moment becomes infinite.
+    steepest = 0.7 / xp.max(xp.array([0.25, *demands.powers]))
+    if anchored:
+        # A bend could make the density rise again, so too heavy a tail is only charged for.
+        slopes = xp.minimum(slopes, steepest)
+        costs = xp.maximum(slopes - xp.maximum(heaviest, _HARMLESS_SLOPE), 0)
+        bends = [Bend(0 * slopes, 1 + 0 * slopes)] * 2
+    else:
+        bends = []
+        for side, threshold, index, end in zip(
+            (-1, 1), thresholds, indices, (low, high), strict=True
+        ):
+            ratio = xp.minimum(xp.maximum(index, _HARMLESS_SLOPE), steepest) / slopes
+            near = abs(end - groups.values[min(-side, 0)]) < 20 * spread
+            start = xp.clip(side * (threshold - shifts) / slopes, 0.5, 5)
+            bends.append(Bend(start, xp.where(near, 1.0, xp.minimum(ratio, 1))))
+    each = jax.tree.map(lambda a: a[:, None], SinhLogistic(centres, scales, shifts, slopes, *bends))
+    best = xp.argmax(Cut(each, low, high).log_prob(groups.values) @ shares - costs)
+    each = each._replace(scale=each.scale * (_STRETCH if peaked else 1))
+    return jax.tree.map(lambda array: array[best, 0].astype(dtype), each)
+
+
+def _free_choices(
+    xp: Any, groups: Groups, low: Numbers, high: Numbers, spread: Numbers
+) -> tuple[Numbers, Numbers]:
+    """Centres and scales: three on the median, four on a near bound, and two on the peak."""
+    quantiles = groups.quantiles(xp, _LEVELS)
+    median, widths = quantiles[len(_LEVELS) // 2], quantiles[_PEAK:] - quantiles[:-_PEAK]
+    tightest = xp.argmin(widths)
+    peak, bound = (
+        quantiles[tightest + _PEAK // 2],
+        xp.where(median - low < high - median, low, high),
     )
-    merits = Cut(each, low, high).log_prob(groups.values) @ shares
-    best = xp.argmax(
-        merits - np.where(np.arange(len(centres)) < 7, 0, _PEAK_COST if on_peak else np.inf)
+    bound = xp.where(abs(bound - median) < 20 * spread, bound, median)
+    centres = xp.stack([median] * 3 + [bound] * 4 + [peak] * 2)
+    rounded = 4 * xp.interp(centres, groups.values, groups.reach)
+    width = xp.maximum(
+        widths[tightest] + rounded[-1], spread * (1e-6 + (3 / groups.mass.sum()) ** 3)
     )
-    base = SinhLogistic(*(array[best, 0] for array in each))
-    return SinhLogistic(*(a.astype(dtype) for a in base._replace(scale=stretch * base.scale)))
+    distance = abs(bound - median) + spread / 10 + rounded[3]
+    units = xp.stack([spread] * 3 + [distance] * 4 + [width] * 2)
+    return centres, units * np.array([6, 1.5, 0.5, 8, 2, 0.5, 0.1, 2, 0.5])
 
 
 def middle_spread(xp: Any, groups: Groups, low: Numbers, high: Numbers) -> Numbers:

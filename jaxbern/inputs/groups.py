@@ -51,7 +51,10 @@ def group_sample(xp: Any, sample: Sample) -> Groups:
     ordinary = _ordinary(xp, mass)
 
     # A tied group stands for the cell that it was rounded from, and a heap for its neighbours too.
-    middles, half = xp.cumsum(mass) - mass / 2, mass - ordinary / 2
+    middles, half = (
+        xp.cumsum(mass) - mass / 2,
+        (mass + xp.minimum(mass - ordinary, mass.sum() / 10)) / 2,
+    )
     down, up = (abs(xp.interp(middles + side * half, middles, values) - values) for side in (-1, 1))
     reach = xp.where(down * up > 0, xp.minimum(down, up), down + up)
     reach *= xp.where(on_bound[0] | on_bound[1], 1.0, xp.clip(mass - 1, 0, 1))
@@ -91,6 +94,7 @@ def _distinct(xp: Any, sample: Sample) -> tuple[Numbers, Numbers]:
     ends = xp.searchsorted(values, cuts, side="right")
     ends = ends.astype(np.float64) if running is None else running[ends - 1]
     mass = xp.diff(ends, prepend=0.0)
+    mass = xp.where(mass > 1e-14 * ends[-1], mass, 0.0)
     middles = (cuts if count <= MOST_GROUPS else at_rank(ends - mass / 2)).astype(np.float64)
     if xp is np:
         return middles[mass > 0], mass[mass > 0]
@@ -117,7 +121,8 @@ def _effective_size(xp: Any, values: Numbers, mass: Numbers, ordinary: Numbers) 
     if len(mass) > 4:
         # A value that is missing from the grid is as rough as one that is heaped.
         gaps = xp.diff(values)
-        longer = gaps[1:-1] / (xp.maximum(gaps[:-2], gaps[2:]) + 1e-300)
+        beside = xp.maximum(gaps[:-2], gaps[2:])
+        longer = gaps[1:-1] / xp.where(beside > 0, beside, np.inf)
         missing = xp.clip(longer - 1, 0, 1) * xp.maximum(
             xp.minimum(ordinary[1:-2], ordinary[2:-1]) - 1, 0
         )

@@ -41,6 +41,11 @@ def namespace(*trees: Any) -> Any:
     return jnp if is_traced(trees) else np
 
 
+def library(*trees: Any) -> Any:
+    """`jax.numpy` if any leaf is JAX's, traced or not, and otherwise NumPy."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
 def as_numbers(value: Any, name: str) -> Numbers:
     """`value` as an array of real numbers, in the precision that it came in.
 

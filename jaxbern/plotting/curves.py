@@ -24,6 +24,12 @@ def draw_curve(
         raise ValueError(f"A plot takes at most {_MOST_CURVES} densities. Index the batch first.")
     grid = _grid(density, values)
     if values is not None and len(values):
+        low, high = support_of(density)
+        outside = (values < np.nanmin(low)) | (values > np.nanmax(high))
+        if outside.mean() > 0.5:
+            raise ValueError(
+                f"Most of the data lie outside the support of {density}. Check their units."
+            )
         edges = _edges(values, grid[0], grid[-1])
         heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
         ax.stairs(heights, edges, fill=True, color=DATA_COLOUR, zorder=0)

@@ -9,6 +9,7 @@ from jaxbern.bayes.posterior import Posterior
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.simplex import SimplexMixture
 from jaxbern.draws import Draws
+from jaxbern.estimation.result import Fit
 from jaxbern.inputs.compositions import Simplex, read_compositions
 from jaxbern.inputs.weights import read_column
 from jaxbern.numerics.arrays import as_numbers
@@ -57,6 +58,7 @@ def plot(
         return summaries.draw_studies(
             ax, dict(result) if isinstance(result, Comparison) else {"": result}, **style
         )
+    result = getattr(result, "fit_", result)
     density = getattr(result, "density", result)
     if isinstance(density, dist.Dirichlet):
         density = DirichletMixture(np.ones(1), density.concentration[..., None, :])
@@ -72,6 +74,12 @@ def plot(
         return _plot_composition(density, data, ax, probabilities, style)
     values = None if data is None else np.asarray(read_column(data, "data"), float)
     ax, draws = make_axes(ax), result if isinstance(result, Draws) else None
+    if (
+        isinstance(result, Fit)
+        and result.order.ndim == 1
+        and 1 < len(set(result.order.tolist())) <= 10
+    ):
+        style["label"] = [f"{style.get('label', 'order')} {order}" for order in result.order]
     draw_curve(
         ax, density, None if values is None else values[np.isfinite(values)], draws, level, **style
     )

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxbern.numerics.frames import read_labelled
-from jaxbern.plotting.canvas import name_axes
+from jaxbern.plotting.canvas import add_legend, name_axes
 from jaxbern.plotting.curves import draw_curve
 from jaxbern.polynomials.closure import close
 
@@ -53,6 +53,8 @@ def draw_triangle(
     )
     ax.set(aspect="equal", xlim=(-0.08, 1.08), ylim=(-0.08, 0.94))
     ax.set_axis_off()
+    if "label" in style:
+        add_legend(ax)
 
 
 def draw_grid(
@@ -119,12 +121,11 @@ def _draw_contours(
     levels = np.quantile(np.asarray(density.pdf(draws), float), 1 - probabilities)
     levels *= 1 + 1e-9 * np.arange(len(levels))
     place = np.moveaxis(points @ corners, -1, 0)
+    # An empty line reads the style as `Axes.plot` does, and stands for the contours in a legend.
+    (line,) = ax.plot([], [], **style)
+    look = {"linewidths": line.get_linewidth(), "linestyles": line.get_linestyle()}
     return ax.contour(
-        *place,
-        heights,
-        levels,
-        colors=[style.get("color", "C0")],
-        linewidths=style.get("linewidth", 1.2),
+        *place, heights, levels, colors=[line.get_color()], alpha=line.get_alpha(), **look
     )
 
 

@@ -2,6 +2,8 @@
 
 import functools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbern.numerics.arrays import Numbers
@@ -34,6 +36,23 @@ def unit_rule(deep: bool = False) -> tuple[np.ndarray, np.ndarray]:
     halves = np.diff(edges)[:, None] / 2
     nodes, weights = (edges[:-1, None] + halves * (1 + nodes)).ravel(), (halves * weights).ravel()
     return np.concatenate([nodes, 1 - nodes[::-1]]), np.concatenate([weights, weights[::-1]])
+
+
+def divergence(terms: Numbers) -> Numbers:
+    """0 if the deep rule's `terms`, on the first axis, die away at both ends; or else their limit.
+
+    An integral diverges if its share does not shrink from panel to panel, anywhere past 1e-12.
+    """
+    total: Numbers = 0
+    for own in (terms, terms[::-1]):
+        panels = own[_NODES_PER_PANEL : 29 * _NODES_PER_PANEL].reshape(
+            28, _NODES_PER_PANEL, *own.shape[1:]
+        )
+        outer, inner = panels[:-1].sum(axis=1), panels[1:].sum(axis=1)
+        growing = (abs(outer) > 0.9 * abs(inner)) & (abs(outer) > 1e-20 * abs(own).sum(axis=0))
+        sign = jnp.sign(jnp.sum(jnp.sign(outer), axis=0, where=growing))
+        total += jnp.where(growing.any(axis=0), jax.lax.stop_gradient(sign * jnp.inf), 0)
+    return total
 
 
 def nodes_between(xp: Numbers, low: Numbers, high: Numbers) -> Numbers:

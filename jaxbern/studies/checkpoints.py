@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxbern.studies.tally import Arrays, is_sum
+
 FORMAT = 1
-Arrays = dict[str, np.ndarray]
 
 
 def save(path: Path, done: int, identity: Arrays, arrays: Arrays) -> None:
@@ -32,8 +33,8 @@ def save(path: Path, done: int, identity: Arrays, arrays: Arrays) -> None:
     os.replace(file.name, path)
 
 
-def load(path: Path, identity: Arrays) -> tuple[Arrays, int]:
-    """The arrays, and how many repetitions they cover. The file is only read."""
+def load(path: Path, identity: Arrays, first: Arrays) -> tuple[Arrays, int]:
+    """The arrays, and how many repetitions they cover. They must begin as `first` does."""
     remedy = "It is untouched. Move it away, or give another path."
     try:
         with zipfile.ZipFile(path) as archive:
@@ -50,8 +51,15 @@ def load(path: Path, identity: Arrays) -> tuple[Arrays, int]:
     for name, expected in identity.items():
         if not _agree(contents.pop(f"identity/{name}", np.zeros(0)), expected):
             raise ValueError(f"{path} is another study's: its {name} differs. {remedy}")
-    if any(name.startswith("identity/") for name in contents):
-        raise ValueError(f"{path} is another study's: it records other things. {remedy}")
+    if contents.keys() != first.keys() or not all(
+        _agree(contents[name][: len(new)], new[:done])
+        for name, new in first.items()
+        if not is_sum(name)
+    ):
+        raise ValueError(
+            f"{path} is another study's: its first repetitions differ. If an estimator is random, "
+            f"seed it from its key. {remedy}"
+        )
     return contents, done
 
 

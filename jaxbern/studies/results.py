@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbern.numerics.status import Status
+
 _METRICS = ("ise", "iae", "kl")
 
 
@@ -31,6 +33,7 @@ class Study:
         ise, iae, kl: each repetition's integrated squared and absolute error, and KL(truth,
             estimate). They are NaN where it failed.
         order: each repetition's order; 0 for an estimate that has none.
+        status: each repetition's `Status`, if the estimator gives one.
         recorded: what `record` returned, for each repetition.
         points: where `bias` and `deviation` are measured, on their last axis.
         bias, deviation: of the estimate's density, over the repetitions that succeeded.
@@ -41,6 +44,7 @@ class Study:
     iae: np.ndarray
     kl: np.ndarray
     order: np.ndarray
+    status: np.ndarray
     recorded: dict[str, np.ndarray]
     points: np.ndarray
     bias: np.ndarray
@@ -89,18 +93,27 @@ class Study:
         repetition, *others = np.indices(self.ise.shape)
         columns: dict[str, Any] = {"repetition": repetition}
         columns |= {f"index_{axis}": index for axis, index in enumerate(others)}
-        columns |= {name: getattr(self, name) for name in ("order", "ok", *_METRICS)}
-        columns |= {
-            k: v for k, v in self.recorded.items() if v.shape == self.ise.shape and k not in columns
-        }
+        columns |= {name: getattr(self, name) for name in ("order", "ok", "status", *_METRICS)}
+        for name, values in self.recorded.items():
+            name = f"recorded_{name}" if name in columns else name
+            # Axes that the estimates lack become columns, and those that it lacks repeat it.
+            shared = max(
+                k for k in range(1, 1 + values.ndim) if values.shape[:k] == self.ise.shape[:k]
+            )
+            for index in np.ndindex(values.shape[shared:]):
+                own = np.broadcast_to(values[(..., *index)].T, self.ise.shape[::-1]).T
+                columns["_".join([name, *map(str, index)])] = own
         return {name: column.ravel() for name, column in columns.items()}
 
     def __repr__(self) -> str:
-        size = f"{len(self.ise):,} repetitions"
+        size, failures = f"{len(self.ise):,} repetitions", f"failures={self.failures.sum():,}"
+        if self.status.any():
+            commonest = Status(int(np.bincount(self.status.ravel())[1:].argmax()) + 1)
+            failures += f", mostly: {commonest.message}"
         if self.ise.ndim > 1:
-            return f"Study({size} of shape {self.ise.shape[1:]}, failures={self.failures.sum():,})"
+            return f"Study({size} of shape {self.ise.shape[1:]}, {failures})"
         mise = f"{self.mise:.4g} +- {self.mise_error:.2g}"
-        return f"Study({size}, mise={mise}, failures={self.failures:,})"
+        return f"Study({size}, mise={mise}, {failures})"
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -118,11 +131,13 @@ class Comparison(Mapping[str, Study]):
             return _mean(np.moveaxis(one - other, -1, 0))
 
     def table(self) -> dict[str, np.ndarray]:
-        """The columns that all the studies' tables have, after one for the estimator's name."""
+        """The studies' tables, after a column of their names. A column that one lacks is NaN."""
         tables = [study.table() for study in self.values()]
         names = np.repeat(list(self), [len(table["ise"]) for table in tables])
-        shared = [name for name in tables[0] if all(name in table for table in tables)]
-        return {"estimator": names} | {k: np.concatenate([t[k] for t in tables]) for k in shared}
+        return {"estimator": names} | {
+            name: np.concatenate([each.get(name, np.nan * each["ise"]) for each in tables])
+            for name in dict.fromkeys(name for table in tables for name in table)
+        }
 
     def __getitem__(self, name: str) -> Study:
         return self.studies[name]
@@ -144,5 +159,5 @@ def finish(arrays: dict[str, np.ndarray], points: np.ndarray, sample: Any) -> St
         bias = arrays["total"] / count
         deviation = np.sqrt(np.maximum(arrays["total_squares"] - count * bias**2, 0) / (count - 1))
     recorded = {k.removeprefix("record."): v for k, v in arrays.items() if k.startswith("record.")}
-    each = (arrays[name] for name in (*_METRICS, "order"))
+    each = (arrays[name] for name in (*_METRICS, "order", "status"))
     return Study(*each, recorded, points, bias, deviation, sample)  # type: ignore[call-arg,arg-type]

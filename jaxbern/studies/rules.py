@@ -12,6 +12,7 @@ from jax import Array
 from jaxbern.distributions.bases import ends_of
 from jaxbern.distributions.interval import IntervalMixture
 from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.precision import unresolved
 
 NODES_PER_PANEL = 6
 _PILOT = 2**16
@@ -21,6 +22,7 @@ _STEPS_OUT = np.array([0.02, 0.1, 0.4, 2, 20])
 _TOLERANCE = 1e-7
 _MOST_HALVINGS = 14
 _RANDOM_NODES = 2048
+_REMEDY = 'Rescale it, or set jax.config.update("jax_enable_x64", True).'
 
 
 class Rule(NamedTuple):
@@ -28,14 +30,22 @@ class Rule(NamedTuple):
 
     nodes: Numbers
     """Shape (slices, nodes), with a last axis over the parts for compositions."""
-    weights: Numbers
+    log_roots: Numbers
+    """Half the logarithms of the weights."""
     log_truth: Numbers
     edges: Numbers | None
     """For one variable, the panels' edges."""
     bounds: Numbers | None
     """And the ends of the truth's support."""
     points: Numbers
-    """Where bias and deviation are measured by default."""
+    """Where bias and deviation are measured."""
+    pole: Numbers
+    """Infinity if the truth's square has no integral, and otherwise 0."""
+
+    def slice(self, xp: Any, repetition: Numbers) -> "Rule":
+        index = repetition % len(self.nodes) if len(self.nodes) > 1 else 0
+        nodes, log_roots, log_truth = (xp.asarray(array)[index] for array in self[:3])
+        return self._replace(nodes=nodes, log_roots=log_roots, log_truth=log_truth)
 
 
 def support_of(density: Any) -> tuple[Any, Any]:
@@ -66,6 +76,7 @@ def panel_nodes(xp: Any, starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbe
 
 
 @functools.lru_cache(maxsize=16)
+@np.errstate(all="ignore")
 def make_rule(truth: Any, n: int, dtype: np.dtype) -> Rule:
     """An estimate from more rows can be rougher, and so gets more panels."""
     pilot = np.asarray(jax.jit(lambda: truth.sample(jax.random.key(0), (_PILOT,)))(), float)
@@ -76,20 +87,35 @@ def make_rule(truth: Any, n: int, dtype: np.dtype) -> Rule:
         padded = np.resize(x, (2 ** max(13, len(x).bit_length()), *x.shape[1:])).astype(dtype)
         return np.asarray(compiled(padded), float)[: len(x)]
 
-    panels, edges, bounds, slices = math.ceil(4 * n**0.25), None, None, 1
+    low, high = np.quantile(pilot, [0.01, 0.99], axis=0)
+    if np.any(unresolved(low, high, dtype)):
+        raise ValueError(f"{dtype} cannot resolve the truth. {_REMEDY}")
+    panels, edges, bounds, slices, pole = math.ceil(4 * n**0.25), None, None, 1, False
     if not truth.event_shape:
         edges = _refined(_line_edges(pilot, support_of(truth), panels), log_truth, dtype)
         nodes, weights = panel_nodes(np, edges[:-1], edges[1:])
         points = np.linspace(np.quantile(pilot, 0.001), np.quantile(pilot, 0.999), 65)
         bounds = _bounds(nodes, log_truth(nodes) > -np.inf, support_of(truth))
+        # A pole of x^-1/2 or steeper rises tenfold as the distance falls a hundredfold.
+        near = bounds + (high - low) * np.outer([1e-2, 1e-4], [1, -1])
+        farther, nearer = log_truth(near.ravel()).reshape(2, 2)
+        pole, logs = bool(np.any(nearer - farther > 0.995 * np.log(10))), np.log(weights)
     elif pilot.shape[1] <= 3:
         (nodes, weights), points = _stick_rule(pilot, panels // 2 + 2), pilot[:200]
+        logs = np.log(weights)
     else:
         nodes, slices, points = _defensive_draws(pilot), _PILOT // _RANDOM_NODES, pilot[:200]
-        mixture = 0.75 * np.exp(log_truth(nodes)) + 0.25 * math.gamma(pilot.shape[1])
-        weights = 1 / (_RANDOM_NODES * mixture)
-    sliced = (a.reshape(slices, -1, *a.shape[1:]) for a in (nodes, weights, log_truth(nodes)))
-    return jax.tree.map(lambda array: array.astype(dtype), Rule(*sliced, edges, bounds, points))  # type: ignore[call-arg]
+        mixture = np.logaddexp(np.log(3) + log_truth(nodes), math.lgamma(pilot.shape[1]))
+        logs = -np.log(_RANDOM_NODES / 4) - mixture
+        if np.max(log_truth(nodes)) > np.log(np.finfo(dtype).max) / 2:
+            raise ValueError(f"{dtype} cannot hold the square of the truth's density. {_REMEDY}")
+    nodes, roots, heights = (
+        a.reshape(slices, -1, *a.shape[1:]) for a in (nodes, logs / 2, log_truth(nodes))
+    )
+    return jax.tree.map(
+        lambda array: array.astype(dtype),
+        Rule(nodes, roots, heights, edges, bounds, points, np.where(pole, np.inf, 0)),
+    )
 
 
 def _inner_edges(values: np.ndarray, panels: int) -> np.ndarray:

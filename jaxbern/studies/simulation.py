@@ -65,9 +65,9 @@ def simulate(
     leads = jax.process_index() == 0
     with tqdm(total=repetitions, disable=not (progress and leads), unit="repetition") as bar:
         first = run.chunk_from(0)
-        tally, identity = Tally(first, repetitions), run.identity(list(named), first)
+        tally, identity = Tally(first, repetitions), run.identity(list(named))
         if path is not None and path.exists():
-            tally.add(*checkpoints.load(path, identity))
+            tally.add(*checkpoints.load(path, identity, first))
         else:
             tally.add(first, run.size)
         if jax.process_count() > 1:
@@ -82,12 +82,13 @@ def simulate(
             if finished:
                 break
             tally.add(run.chunk_from(tally.done), run.size)
-    sample = functools.partial(_sample, truth, n, run.key)
+    sample = functools.partial(_sample, truth, n, repetitions, run.key)
     studies = {name: finish(tally.of(k), run.rule.points, sample) for k, name in enumerate(named)}
     return Comparison(studies) if isinstance(estimator, Mapping) else studies[""]
 
 
-def _sample(truth: Any, n: int, key: Array, repetition: int) -> np.ndarray:
+def _sample(truth: Any, n: int, count: int, key: Array, repetition: int) -> np.ndarray:
+    repetition = as_size(repetition, "repetition", 0, count - 1)
     return np.asarray(stages.one_sample(truth, n, key, repetition)[1])
 
 

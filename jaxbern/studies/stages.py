@@ -6,7 +6,7 @@ estimator the truth. Each device takes an equal run of the chunk.
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
-from numpyro.distributions import Distribution
 
 from jaxbern.numerics.chunks import in_chunks
+from jaxbern.studies.estimators import Traced
 from jaxbern.studies.rules import Rule
 from jaxbern.studies.scores import Scores, score
 
@@ -50,39 +50,10 @@ def draw(mesh: Mesh, truth: Any, n: int, size: int, impl: Any, words: Array, sta
     return _on_devices(mesh, on_device, _WHOLE, _SPLIT)(words, start)
 
 
-def estimate_one(estimator: Any, record: Any, key: Array, x: Array) -> tuple[Any, Array, dict]:
-    """The density, whether it succeeded, and the arrays that are kept as they are."""
-    result = estimator(key, x)
-    density = result if isinstance(result, Distribution) else getattr(result, "density", None)
-    if not isinstance(density, Distribution) or density.event_shape != x.shape[1:]:
-        raise ValueError(
-            "An estimator must return a NumPyro distribution of the truth's kind, or something "
-            f"with one as .density, not {type(result).__name__}. For one that JAX cannot trace, "
-            "pass jb.Untraced(estimator)."
-        )
-    shape, order = density.batch_shape, getattr(result, "order", 0)
-    order = order if np.shape(order) in [(), shape] else jnp.median(order)
-    kept = {"order": jnp.broadcast_to(order, shape).astype(jnp.int32)}
-    return (
-        density,
-        jnp.broadcast_to(getattr(result, "ok", True), shape),
-        kept | recorded(record, result, x),
-    )
-
-
-def recorded(record: Any, result: Any, x: Any) -> dict[str, Any]:
-    values = {} if record is None else record(result, x)
-    if not isinstance(values, Mapping):
-        raise ValueError(f"record must return a dict of arrays, not {type(values).__name__}.")
-    return {f"record.{name}": jnp.asarray(value) for name, value in values.items()}
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def estimate(mesh: Mesh, estimator: Any, record: Any, keys: Array, samples: Array) -> Any:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def estimate(mesh: Mesh, estimator: Traced, keys: Array, samples: Array) -> Any:
     def on_device(keys: Array, samples: Array) -> Any:
-        density, ok, kept = jax.vmap(functools.partial(estimate_one, estimator, record))(
-            keys, samples
-        )
+        density, ok, kept = jax.vmap(estimator.on_sample)(keys, samples)
         return density, ok, _gather(kept)
 
     return _on_devices(mesh, on_device, _SPLIT, (_SPLIT, _SPLIT, _WHOLE))(keys, samples)
@@ -96,11 +67,9 @@ def judge(
 
     def of_one(rule: Rule, number: Array, density: Any, ok: Array) -> Scores:
         of_member = functools.partial(score, truth, rule, repetition=number)
-        if ok.ndim:
-            density = jax.tree.map(
-                lambda leaf: jnp.broadcast_to(leaf, ok.shape) if leaf.ndim < ok.ndim else leaf,
-                density,
-            )
+        density = jax.tree.map(
+            lambda leaf: jnp.broadcast_to(leaf, ok.shape + leaf.shape[ok.ndim :]), density
+        )
         for _ in range(ok.ndim):
             of_member = jax.vmap(of_member)
         return of_member(density)

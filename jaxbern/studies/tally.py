@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxbern.studies.checkpoints import Arrays
+Arrays = dict[str, np.ndarray]
 
 MAX_RESULTS = 10**9
 """The limit on the numbers that a study keeps."""

@@ -77,3 +77,39 @@ def test_bad_bases_are_named():
         jb.fit([-1, 2, 3], base=dist.Exponential())
     with pytest.raises(ValueError, match="have a base"):
         jb.Bernstein([1, 2], 0, INF)
+    with pytest.raises(ValueError, match="outer thousandth"):
+        jb.fit([19, 20, 21], base=dist.Normal())
+
+
+def test_a_cut_far_in_the_tail_and_moments_that_do_not_exist():
+    density = jb.Bernstein([1, 1], 6, INF, base=dist.Normal())
+    assert_allclose(density.pdf(6.2), stats.truncnorm(6, INF).pdf(6.2), rtol=1e-4)
+    heavy = jb.Bernstein([1, 1], base=dist.Pareto(1.0, 1.5))
+    assert_allclose([heavy.mean, heavy.variance], [3, INF], rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.5])
+def test_a_pole_at_the_bound_does_not_make_the_tail_heavy(shape, rng):
+    truth = stats.gamma(shape)
+    density = jb.fit(truth.rvs(500, random_state=rng), (0, INF)).density
+    assert_allclose([density.mean, density.icdf(0.5)], [shape, truth.median()], rtol=0.3)
+    assert 0.5 < density.isf(1e-3) / truth.isf(1e-3) < 3
+
+
+def test_two_far_clusters_keep_their_mass_near_them(rng):
+    density = jb.fit(np.r_[rng.normal(size=150), rng.normal(1000, 1, 150)]).density
+    assert_allclose([*density.icdf([0.01, 0.99]), density.mean], [0, 1000, 500], atol=100)
+
+
+def test_the_tail_gives_way_to_the_constraints(rng):
+    x = rng.lognormal(0, 1.5, 500)
+    cubed = jb.fit(x, (0, INF), constraints=jb.Expectation(lambda t: t**3, 3e3)).density
+    assert_allclose(cubed.expect(lambda t: t**3), 3e3, rtol=1e-4)
+    x = rng.gamma(3, size=300)
+    far = jb.fit(x, (0, INF), constraints=jb.Quantile(0.999, 100.0)).density
+    assert_allclose(far.icdf([0.5, 0.999]), [np.median(x), 100], rtol=0.05)
+
+
+def test_a_constraint_on_many_boundary_rows_is_queried(rng):
+    with pytest.warns(RuntimeWarning, match="50% of x lies exactly on a bound"):
+        jb.fit(np.r_[rng.gamma(3, size=50), np.zeros(50)], (0, INF), constraints=jb.Mean(3.0))

@@ -117,7 +117,7 @@ def test_vmap_counts_and_weights_agree_with_the_plain_call(rng):
 
 @pytest.mark.usefixtures("x64")
 def test_its_derivative_is_that_of_finite_differences(rng):
-    x, direction = rng.gamma(3, size=50), rng.normal(size=50)
+    x, direction = (np.resize(each, 50) for each in (rng.gamma(3, size=44), rng.normal(size=44)))
 
     def value(t):
         fit = jb.fit(x + t * direction, (0, INF), constraints=jb.Mean(3 + t))

@@ -113,7 +113,45 @@ def test_a_posterior_is_scored_by_its_mean():
     assert 0 < study.mise < 0.02
 
 
+def test_a_changed_global_is_not_served_from_the_cache():
+    scale, truth = [1.0], dist.Normal()
+
+    def estimator(key, x):
+        return dist.Normal(0.0, jnp.array([1.0, scale[0]]))
+
+    assert_allclose(run(truth, estimator).kl, 0, atol=1e-6)
+    scale[0] = 3.0
+    study = run(truth, estimator, record=lambda result, x: {"ise": x.mean(), "ends": x[:3]})
+    assert_allclose(study.kl[:, 1], np.log(3) + 1 / 18 - 0.5, rtol=1e-4)
+    assert_allclose(study.table()["ends_2"][2:4], study.sample(1)[2], rtol=1e-5)
+    assert_allclose(run(truth, estimator).kl, study.kl)
+
+
+@pytest.mark.parametrize(("a", "b", "ise"), [(2.0, 0.7, 1.107), (0.5, 0.5, np.inf)])
+def test_a_truth_with_a_pole(a, b, ise):
+    study = run(dist.Beta(a, b), lambda key, x: dist.Uniform())
+    assert_allclose([study.mise, study.kl[0]], [ise, -stats.beta(a, b).entropy()], rtol=0.02)
+
+
+def test_rivals_need_not_be_densities_nor_underflow():
+    rivals = {
+        "twice": jb.Untraced(lambda key, x: lambda t: 2 * stats.expon.pdf(t)),
+        "normal": jb.Untraced(lambda key, x: stats.norm(1, 1)),
+    }
+    result = run(dist.Exponential(), rivals)
+    assert_allclose(
+        [result["twice"].iae[0], result["normal"].kl[0]],
+        [1, np.log(2 * np.pi) / 2 - 0.5],
+        rtol=1e-3,
+    )
+
+
 def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="Untraced"):
+        run(dist.Normal(), lambda key, x: stats.gaussian_kde(x))
+    for truth in (dist.Normal(1.7e9, 60), dist.Dirichlet(np.full(40, 5.0))):
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            run(truth, lambda key, x, truth=truth: truth)
     with pytest.raises(ValueError, match="truth must be"):
         run(stats.norm(), lambda key, x: jb.fit(x))
     with pytest.raises(ValueError, match="Untraced"):

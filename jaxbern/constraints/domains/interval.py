@@ -8,13 +8,20 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxbern.constraints.anchoring import base_limits, given_centre, has, require_possible
+from jaxbern.constraints.anchoring import given_centre, has, read_demands, require_possible
 from jaxbern.constraints.composition_rows import Measure
 from jaxbern.constraints.diagnosis import explain_bad_target, explain_infeasible
 from jaxbern.constraints.domains.domain import Domain
 from jaxbern.constraints.reading import Target, read_targets
 from jaxbern.constraints.rows import Frame, rows_in_lanes
-from jaxbern.constraints.shapes import MAX_SHAPE_ORDER, Shape, Symmetric, Unimodal
+from jaxbern.constraints.shapes import (
+    MAX_SHAPE_ORDER,
+    Decreasing,
+    Increasing,
+    Shape,
+    Symmetric,
+    Unimodal,
+)
 from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.beta_mixture import BetaMixture
@@ -94,9 +101,9 @@ class IntervalData(Domain):
         if centre is None and has(self.constraints, Symmetric):
             centre = median(self.groups)
         ends = self.given.low, self.given.high
-        base = fit_base(
-            self.groups, *ends, centre, on_peak=on_peak, **base_limits(self.constraints)
-        )
+        demands = read_demands(self.constraints, centre, self.given, self.opened)
+        peaked = has(self.constraints, Increasing, Decreasing, Unimodal)
+        base = fit_base(self.groups, *ends, demands, peaked=peaked, on_peak=on_peak)
         return self._with(base=base, _mode=None if centre is None else base.centre)
 
     def from_unit(self, u: np.ndarray) -> Numbers:
@@ -151,11 +158,16 @@ class IntervalData(Domain):
         return other
 
     def _explain_bad_target(self, order: int) -> str:
-        return explain_bad_target(self.constraints, self.targets, self.frame)
+        hint = " A fitted base has power tails, under which exp, for one, has no expectation."
+        return explain_bad_target(self.constraints, self.targets, self.frame) + hint * (
+            self.base is not None
+        )
 
     def _explain_infeasible(self, order: int) -> str:
         limit, ends = max(order, _ORDERS_SEARCHED), (self.given.low, self.given.high)
-        return explain_infeasible(self.constraints, self.targets, self.frame, order, limit, ends)
+        hint = " For targets far from the data, give a finite support or your own base."
+        problem = explain_infeasible(self.constraints, self.targets, self.frame, order, limit, ends)
+        return problem + hint * (self.base is not None and not self.own_base)
 
 
 @numpy_or_lanes

@@ -42,6 +42,14 @@ def read_data(
             "The base's density must be positive and finite at every row of x, and its support "
             "must hold the one given."
         )
+    unit, given = data.sample.values, data.given
+    if not is_traced(unit, given):
+        lost = (abs(unit - 0.5) > 0.499) & (given.values > given.low) & (given.values < given.high)
+        if np.average(lost, weights=given.mass) > 0.25:
+            raise ValueError(
+                "Much of x lies in the outer thousandth of the base, where no order can follow it. "
+                "Move or widen the base, or leave it out."
+            )
     return data
 
 

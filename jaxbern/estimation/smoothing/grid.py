@@ -7,10 +7,12 @@ width.
 import functools
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import lax
 
-from jaxbern.distributions.bases import Cut, SinhLogistic
+from jaxbern.distributions.bases import Cut
+from jaxbern.distributions.sinh_logistic import SinhLogistic
 from jaxbern.inputs.fitted_base import middle_spread
 from jaxbern.inputs.groups import Groups
 from jaxbern.numerics.arrays import Numbers
@@ -84,7 +86,7 @@ def make_grid(
         x, log_slopes = low + (high - low) * centres.lower, xp.log(high - low)
         log_base, terms = -groups.observed.sum() * log_slopes, _between_bounds(xp, centres.lower)
     else:
-        cut = Cut(SinhLogistic(*(xp.asarray(each, np.float64) for each in base)), low, high)
+        cut = Cut(jax.tree.map(lambda leaf: leaf.astype(np.float64), base), low, high)
         points, x = cut.locate(spans), cut.place(centres)
         logs = cut.log_prob(xp.concatenate([x, spans[0]]))
         log_slopes, log_base = -logs[:bins], groups.observed @ logs[bins:]

@@ -38,7 +38,7 @@ _KEPT = 8
 _FACE_WEIGHT = 0.02
 """A row on a face counts for this in the likelihood, since narrower atoms always raise it."""
 
-_FLOOR = 0.02
+_FLOOR = 1e-6
 _VERTEX_ORDER = 10_000
 _VERTEX_WEIGHT = 1e-12
 

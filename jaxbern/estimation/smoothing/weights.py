@@ -69,8 +69,8 @@ def write(probabilities: Array, counts: Array, order: int, steps: int) -> Writte
 def constrain(weights: Array, rows: Rows, bins: int, shaped: bool) -> tuple[Array, Array]:
     """The nearest weights that meet the rows, and a status.
 
-    Moments alone are met by an exponential tilt, which is as efficient as the likelihood. Shapes
-    take a projection of the density in squared distance, which leaves a little of the base in.
+    Moments alone are met by an exponential tilt. Shapes take a projection of the density in squared
+    distance, which leaves a little of the base in.
     """
 
     def one_lane(weights: Array, rows: Rows) -> tuple[Array, Array]:

@@ -1,0 +1,69 @@
+"""The family of the fitted bases."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import expit
+
+from jaxbern.numerics.arrays import Numbers, library
+
+
+class Bend(NamedTuple):
+    """A hyperbola whose slope turns from 1 to `ratio` around `start`."""
+
+    start: Numbers
+    ratio: Numbers
+
+    def __call__(self, t: Numbers) -> Numbers:
+        past = t - self.start
+        return t + (self.ratio - 1) / 2 * (past + library(self, t).hypot(past, 1))
+
+    def inverse(self, value: Numbers) -> tuple[Numbers, Numbers]:
+        """The argument that gives `value`, and the slope there."""
+        xp, past, half = library(self, value), value - self.start, (self.ratio - 1) / 2
+        t = ((1 + half) * past - half * xp.sqrt(past**2 + self.ratio)) / self.ratio
+        return self.start + t, 1 + half * (1 + t / xp.sqrt(t**2 + 1))
+
+
+class SinhLogistic(NamedTuple):
+    """x = centre + scale sinh(shift + slope t), for a logistic t that is bent in each tail.
+
+    Near the centre it is logistic. Far from it, each tail is a power of index 1 / (slope ratio).
+    """
+
+    centre: Numbers
+    scale: Numbers
+    shift: Numbers
+    slope: Numbers
+    lower: Bend
+    upper: Bend
+
+    def log_prob(self, x: Numbers) -> Numbers:
+        xp, (t, slope) = library(self, x), self._logit(x)
+        jacobian = xp.log(slope) + xp.log(xp.hypot(x - self.centre, self.scale))
+        return -xp.logaddexp(0, t) - xp.logaddexp(0, -t) - jacobian
+
+    def cdf(self, x: Numbers) -> Numbers:
+        return self.tails(x)[0]
+
+    def tails(self, x: Numbers) -> tuple[Numbers, Numbers]:
+        """The probabilities below and above x."""
+        t = self._logit(x)[0]
+        sigmoid = expit if library(t) is np else jax.nn.sigmoid
+        return sigmoid(t), sigmoid(-t)
+
+    def between(self, below: Numbers, above: Numbers) -> Numbers:
+        """The inverse of `tails`."""
+        xp = library(self, below)
+        bent = -self.lower(-self.upper(xp.log(below) - xp.log(above)))
+        return self.centre + self.scale * xp.sinh(self.shift + self.slope * bent)
+
+    def _logit(self, x: Numbers) -> tuple[Numbers, Numbers]:
+        """t, and the slope of the argument of sinh."""
+        xp = library(self, x)
+        most = np.finfo(xp.result_type(x, self.scale)).max / 4
+        z = xp.arcsinh(xp.clip((x - self.centre) / self.scale, -most, most))
+        mirrored, lower_slope = self.lower.inverse((self.shift - z) / self.slope)
+        t, upper_slope = self.upper.inverse(-mirrored)
+        return t, self.slope * lower_slope * upper_slope

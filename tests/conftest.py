@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,8 +7,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
+# Tracing makes many objects that live on in JAX's caches, so frequent collections are wasted.
+gc.set_threshold(200_000, 50, 100)
 
-@pytest.fixture(params=[np.float32, np.float64], ids=["float32", "float64"])
+
+@pytest.fixture(autouse=True)
+def room_to_compile():
+    """Linux allows a process 65,530 memory maps, and each compiled kernel holds several."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+        gc.collect()
+
+
+@pytest.fixture(
+    params=[np.float32, pytest.param(np.float64, marks=pytest.mark.slow)],
+    ids=["float32", "float64"],
+)
 def dtype(request):
     """Run the test in JAX's default precision, and with jax_enable_x64."""
     with jax.enable_x64(request.param == np.float64):

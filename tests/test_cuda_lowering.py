@@ -45,6 +45,7 @@ ENTRIES = {
 
 
 @pytest.mark.parametrize("name", ENTRIES)
+@pytest.mark.slow
 def test_it_lowers_for_cuda(name):
     samples = jax.ShapeDtypeStruct((3, 30), np.float32)
     exported = jax.export.export(jax.jit(jax.vmap(ENTRIES[name])), platforms=["cuda"])(samples)

@@ -13,7 +13,14 @@ def code_of(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        PAGES[0],
+        *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if code_of(page)),
+    ],
+    ids=lambda page: page.name,
+)
 def test_documented_examples_run(page, capsys):
     exec(compile(code_of(page), page.name, "exec"), {})
     assert "nan" not in capsys.readouterr().out
@@ -27,6 +34,20 @@ def test_the_demo_prints_its_results_and_saves_a_figure(tmp_path, monkeypatch, c
     assert re.search(r"no constraint +59\.42 ", printed)
     assert re.search(r"known mean and variance +\S+ +3\.5000 +1\.2500", printed)
     assert figure.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options", "pattern"),
+    [
+        ("network", ["--steps", "100"], r"0\.5 +0\.500000 +0\.500000 +0\.0"),
+        ("regression", ["--draws", "60"], r"slope +2 +(1\.9|2\.[01])"),
+    ],
+)
+def test_the_worked_examples(name, options, pattern, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", "--figure", str(tmp_path / "figure.png"), *options])
+    runpy.run_path(str(ROOT / "experiments" / f"{name}.py"), run_name="__main__")
+    assert re.search(pattern, capsys.readouterr().out)
 
 
 def test_only_definition_2_has_area_1_and_both_converge(tmp_path, monkeypatch, capsys):

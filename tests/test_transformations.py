@@ -93,7 +93,13 @@ AT = as_in_float32([[0.9, 0.7, 0.5], [0.6, 0.8, 1.0]])
 STEP = 1e-5
 
 
-@pytest.fixture(params=CASES, scope="module")
+SLOW = {"likelihood on a simplex", "histogram", "simplex", "transform", "project_weights"}
+
+
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES],
+    scope="module",
+)
 def case(request):
     """The function, with its values and central differences in float64."""
     function = CASES[request.param]
@@ -129,6 +135,7 @@ def test_nestings_in_both_orders(case, dtype):
 
 
 @pytest.mark.parametrize("name", ["log_prob", "softmax_weights", "project_weights", "wls"])
+@pytest.mark.slow
 def test_second_derivatives_in_both_orders(name):
     function, direction = jax.jit(CASES[name]), np.array([1.0, -0.5, 0.25])
     with jax.enable_x64():

@@ -31,6 +31,7 @@ def test_what_cannot_be_met_is_refused():
         )
 
 
+@pytest.mark.slow
 def test_the_whole_line_with_a_known_mean_and_no_order(rng):
     x = rng.normal(0.1, 1, 60)
     post = jb.sample_posterior(
@@ -41,8 +42,9 @@ def test_the_whole_line_with_a_known_mean_and_no_order(rng):
     assert_allclose(post.pointwise_log_likelihood().sum(axis=-1), post.log_likelihood, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_random_order_on_a_half_line(rng):
     x = rng.gamma(3, size=200)
-    post = jb.sample_posterior(jax.random.key(1), x, (0, np.inf), draws=400, progress=False)
+    post = jb.sample_posterior(jax.random.key(1), x, (0, np.inf), progress=False)
     assert_allclose(post.density.cdf([1, 3, 6]), stats.gamma(3).cdf([1, 3, 6]), atol=0.06)
     assert_allclose(post.apply(lambda d: d.mean).mean(), post.density.mean, rtol=1e-3)

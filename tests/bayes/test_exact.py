@@ -109,6 +109,7 @@ def test_tiny_problems_match_their_enumerated_posterior(case):
         assert_mean(heights, joint(np.vstack([y, point])).sum() / total)
 
 
+@pytest.mark.slow
 def test_old_faithful_matches_dppackage(eruptions):
     prior = jb.Prior(1.0, 150, "uniform", shared_order=True)
     post = jb.sample_posterior(
@@ -157,6 +158,7 @@ def test_the_order_keeps_moving_under_a_huge_likelihood(rng):
     assert 33 < np.median(post.order) < 60
 
 
+@pytest.mark.slow
 def test_permuting_the_columns_permutes_the_posterior(skye):
     rows, columns = skye.to_numpy(), [2, 0, 1]
     one, other = (

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 import jaxbern as jb
 from jaxbern.bayes.setting import choose_max_order
-from jaxbern.constraints.domains import read_data
+from jaxbern.constraints.domains.reading import read_data
 from jaxbern.inputs.shares import to_shares
 
 KEY = jax.random.key(0)

@@ -36,6 +36,7 @@ def test_the_upper_tail_is_exact_and_a_base_is_differentiable():
 
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize(("order", "method"), [(None, "likelihood"), (9, "likelihood"), (9, "wls")])
+@pytest.mark.slow
 def test_moments_hold_on_a_half_line_with_a_heavy_tail(order, method, rng):
     known = [jb.Mean(1.6), jb.Variance(4.0), jb.Quantile(0.5, 1.0)]
     fit = jb.fit(rng.lognormal(size=300), (0, INF), order, method, known)

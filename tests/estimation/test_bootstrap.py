@@ -1,10 +1,12 @@
 import jax
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import jaxbern as jb
 
 
+@pytest.mark.slow
 def test_the_means_interval_is_that_of_the_normal_theory(rng):
     x = rng.gamma(4, size=300)
     boot = jb.bootstrap(jax.random.key(0), x, 300, support=(0, np.inf))

@@ -116,6 +116,7 @@ def test_vmap_counts_and_weights_agree_with_the_plain_call(rng):
 
 
 @pytest.mark.usefixtures("x64")
+@pytest.mark.slow
 def test_its_derivative_is_that_of_finite_differences(rng):
     x, direction = (np.resize(each, 50) for each in (rng.gamma(3, size=44), rng.normal(size=44)))
 
@@ -163,6 +164,7 @@ class TestCompositions:
         fits = jax.vmap(lambda mean: jb.fit(y, constraints=jb.Mean(mean)))(means)
         assert_allclose(fits.density.mean, means, atol=1e-5)
 
+    @pytest.mark.slow
     def test_traced_and_large_samples_agree_with_the_truth(self, rng):
         truth = stats.dirichlet([6, 3, 2])
         y, new = truth.rvs(20_000, rng), truth.rvs(300, rng)

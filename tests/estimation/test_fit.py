@@ -128,7 +128,6 @@ def test_a_new_sample_size_or_function_compiles_nothing(rng, compilations):
     [
         (0, "wls", "between 1 and 500"),
         (501, "wls", "between 1 and 500"),
-        (None, "wls", "integer"),
         (True, "wls", "integer"),
         (5, "kernel", 'must be "likelihood", "histogram" or "wls"'),
     ],

@@ -33,6 +33,7 @@ def test_failed_lanes_leave_a_shared_gradient_alone(method, rng):
 
 @pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("method", ["wls", "likelihood"])
+@pytest.mark.slow
 def test_a_path_with_an_infeasible_order_and_many_rows(method, rng):
     x, noise = rng.beta(4, 4, 700) * 0.9, rng.random(700)
 
@@ -46,6 +47,7 @@ def test_a_path_with_an_infeasible_order_and_many_rows(method, rng):
 
 
 @pytest.mark.usefixtures("x64")
+@pytest.mark.slow
 def test_a_lattice_too_large_to_list(rng):
     y, noise = rng.dirichlet([40, 30, 20, 30, 25], 12), rng.normal(size=(12, 5))
 

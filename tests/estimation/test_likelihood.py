@@ -55,6 +55,7 @@ def test_the_climb_reaches_the_optimum_over_the_whole_lattice(x64, skye, monkeyp
     assert optimality_gap(skye.to_numpy() / 100, *parameters(fit), all_alphas(200, 3)) <= 1e-6
 
 
+@pytest.mark.slow
 def test_hundreds_of_atoms_are_solved_in_groups(x64, rng):
     y = rng.dirichlet(np.full(5, 3.0), 400)
     fit = jb.fit(y, order=600, constraints=jb.Mean(y.mean(axis=0)))
@@ -125,6 +126,7 @@ def test_an_infeasible_mean_names_the_least_order(skye):
 
 
 @pytest.mark.parametrize("order", [12, 900])
+@pytest.mark.slow
 def test_expectations_on_compositions(x64, skye, order):
     y = skye.to_numpy() / 100
     known = [
@@ -180,6 +182,7 @@ def test_vmap_in_float32_equals_plain_calls_and_isolates_bad_lanes(rng, parts, o
     )
 
 
+@pytest.mark.slow
 def test_a_function_may_close_over_a_traced_value(rng):
     y = rng.dirichlet([9, 6, 4], 20)
 

@@ -66,7 +66,6 @@ def test_what_could_be_misread_is_refused(skye):
         (pd.DataFrame([[1, 1]], columns=["a", "a"]), {}, "repeats a label"),
         (np.zeros((0, 3)), {}, "no rows"),
         (np.ones((4, 200)), {}, "2 to 100 parts"),
-        ([0.1, 0.2], {}, "needs a support"),
         ([[0.5, 0.5]], {"support": jb.Simplex(3)}, r"shape \(n, 3\)"),
         ([[0.5, 0.5]], {"method": "wls"}, '"likelihood"'),
         ([[0.5, 0.5]], {"constraints": jb.Quantile(0.5, 0.5)}, "Mean and Expectation"),

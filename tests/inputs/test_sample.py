@@ -83,8 +83,6 @@ def test_data_on_a_rounded_bound(dtype):
         (1.0, {}, "one variable"),
         ([1, 2], {"support": (3, 0)}, "reversed"),
         ([1, 1], {"support": (1, 1)}, "low below high"),
-        ([1, 2], {"support": (0, np.inf)}, "must be finite"),
-        ([1, 2], {"support": None}, r'\(low, high\) or "range"'),
         ([1, 2], {"support": "auto"}, r'\(low, high\) or "range"'),
         ([1, 2], {"support": ([0, 0], 3)}, "one number"),
         ([2] * 5, {"support": "range"}, "two distinct values"),

@@ -33,11 +33,13 @@ def same(path, expected):
     assert_allclose(np.load(path), expected, rtol=2e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_result_of_one(tmp_path, expected):
     assert start(tmp_path, "four.npy", JAX_NUM_CPU_DEVICES="4").wait(300) == 0
     same(tmp_path / "four.npy", expected)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_result_of_one(tmp_path, expected):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

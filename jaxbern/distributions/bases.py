@@ -1,5 +1,6 @@
 """A base distribution F0, which carries the unit interval to any support: x = F0^-1(u)."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -43,9 +44,8 @@ class Cut(NamedTuple):
     def locate(self, x: Numbers) -> Point:
         """u and 1 - u, for a finite x inside."""
         here, (first, last) = _tails(self.base, x), self._at_ends()
-        return Point(
-            _mass(first, here) / _mass(first, last), _mass(here, last) / _mass(first, last)
-        )
+        mass = _mass(first, last)
+        return Point(_mass(first, here) / mass, _mass(here, last) / mass)
 
     def place(self, point: Point) -> Numbers:
         """The inverse of `locate`."""
@@ -59,7 +59,7 @@ class Cut(NamedTuple):
 
     def log_prob(self, x: Numbers) -> Numbers:
         logs = self.base.log_prob(x)
-        return logs - library(logs, self).log(_mass(*self._at_ends()))
+        return logs - library(logs).log(_mass(*self._at_ends())).astype(logs.dtype)
 
     def extended_cdf(self, x: Numbers) -> Numbers:
         """u, and past a bound a number outside the unit interval. An infinity stays one."""
@@ -76,29 +76,24 @@ class Cut(NamedTuple):
         low, high = (xp.clip(end, -info.max / 2, info.max / 2) for end in (self.low, self.high))
         return off_the_ends(xp, self.place(Point(unit, unit[::-1])), low, high)
 
-    def _at_ends(self) -> tuple[list[Numbers], list[Numbers]]:
+    def _at_ends(self) -> tuple[Sequence[Numbers], Sequence[Numbers]]:
         """The base's two tails at the low end, and at the high."""
-        xp, both = library(self), []
-        for end, limits in [(self.low, (0.0, 1.0)), (self.high, (1.0, 0.0))]:
-            finite = xp.isfinite(end)
-            tails = (
-                limits
-                if xp is np and not finite.any()
-                else _tails(self.base, xp.where(finite, end, 1))
-            )
-            both.append(
-                [
-                    xp.where(finite, *each).astype(end.dtype)
-                    for each in zip(tails, limits, strict=True)
-                ]
-            )
-        return both[0], both[1]
+
+        def at(end: Numbers, limits: tuple[float, float]) -> Sequence[Numbers]:
+            if isinstance(end, np.ndarray) and not end.ndim:
+                return limits if math.isinf(end) else _tails(self.base, end)
+            tails = _tails(self.base, jnp.where(jnp.isinf(end), 1, end))
+            return [jnp.where(jnp.isinf(end), *each) for each in zip(limits, tails, strict=True)]
+
+        return at(self.low, (0.0, 1.0)), at(self.high, (1.0, 0.0))
 
 
 def _mass(first: Sequence[Numbers], second: Sequence[Numbers]) -> Numbers:
     """The mass between two points, from whichever of their tails are the smaller."""
-    xp = library(first, second)
-    return xp.where(first[0] < second[1], second[0] - first[0], first[1] - second[1])
+    from_below, from_above = second[0] - first[0], first[1] - second[1]
+    if isinstance(from_below, float):
+        return from_below if first[0] < second[1] else from_above
+    return library(from_below).where(first[0] < second[1], from_below, from_above)
 
 
 def read_base(base: Any) -> Any:

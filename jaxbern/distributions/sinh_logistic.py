@@ -17,13 +17,13 @@ class Bend(NamedTuple):
 
     def __call__(self, t: Numbers) -> Numbers:
         past = t - self.start
-        return t + (self.ratio - 1) / 2 * (past + library(self, t).hypot(past, 1))
+        return t + (self.ratio - 1) / 2 * (past + (past**2 + 1) ** 0.5)
 
     def inverse(self, value: Numbers) -> tuple[Numbers, Numbers]:
         """The argument that gives `value`, and the slope there."""
-        xp, past, half = library(self, value), value - self.start, (self.ratio - 1) / 2
-        t = ((1 + half) * past - half * xp.sqrt(past**2 + self.ratio)) / self.ratio
-        return self.start + t, 1 + half * (1 + t / xp.sqrt(t**2 + 1))
+        past, half = value - self.start, (self.ratio - 1) / 2
+        t = ((1 + half) * past - half * (past**2 + self.ratio) ** 0.5) / self.ratio
+        return self.start + t, 1 + half * (1 + t / (t**2 + 1) ** 0.5)
 
 
 class SinhLogistic(NamedTuple):
@@ -40,9 +40,11 @@ class SinhLogistic(NamedTuple):
     upper: Bend
 
     def log_prob(self, x: Numbers) -> Numbers:
-        xp, (t, slope) = library(self, x), self._logit(x)
+        t, slope = self._logit(x)
+        xp = library(t)
+        distance = xp.where(t < 0, -t, t)
         jacobian = xp.log(slope) + xp.log(xp.hypot(x - self.centre, self.scale))
-        return -xp.logaddexp(0, t) - xp.logaddexp(0, -t) - jacobian
+        return -distance - 2 * xp.log1p(xp.exp(-distance)) - jacobian
 
     def cdf(self, x: Numbers) -> Numbers:
         return self.tails(x)[0]
@@ -61,9 +63,9 @@ class SinhLogistic(NamedTuple):
 
     def _logit(self, x: Numbers) -> tuple[Numbers, Numbers]:
         """t, and the slope of the argument of sinh."""
-        xp = library(self, x)
-        most = np.finfo(xp.result_type(x, self.scale)).max / 4
-        z = xp.arcsinh(xp.clip((x - self.centre) / self.scale, -most, most))
+        y = (x - self.centre) / self.scale
+        xp, most = library(y), np.finfo(y.dtype).max / 4
+        z = xp.arcsinh(xp.minimum(xp.maximum(y, -most), most))
         mirrored, lower_slope = self.lower.inverse((self.shift - z) / self.slope)
         t, upper_slope = self.upper.inverse(-mirrored)
         return t, self.slope * lower_slope * upper_slope

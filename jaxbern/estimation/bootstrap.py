@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
@@ -115,7 +115,7 @@ def bootstrap(
 
     batches = -(-draws * rows // _ELEMENTS_AT_ONCE)
     keys = jax.random.split(key, (batches, -(-draws // batches)))
-    fits = jax.tree.map(lambda a: lax.collapse(a, 0, 2)[:draws], lax.map(jax.vmap(refit), keys))
+    fits = jax.tree.map(lambda *each: jnp.concatenate(each)[:draws], *map(jax.vmap(refit), keys))
     failures = draws - fits.ok.sum()
     if not is_traced(failures) and failures:
         if failures > draws - 2:

@@ -118,8 +118,10 @@ def _read_loss(loss: Callable[[Any], Any], template: Mixture, count: int) -> Los
 
     vector = jax.ShapeDtypeStruct((count,), float_dtype())
     rounding = 2 * max(np.finfo(vector.dtype).eps, 1e-14)
-    with_gradient = as_pytree(jax.value_and_grad(of_weights), vector)
-    return Loss(with_gradient, as_pytree(curvature, vector, vector), np.float64(rounding))  # type: ignore[arg-type]
+    with_gradient = as_pytree(jax.value_and_grad(of_weights), vector, lift=True)
+    return Loss(
+        with_gradient, as_pytree(curvature, vector, vector, lift=True), np.float64(rounding)
+    )
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))

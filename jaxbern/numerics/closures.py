@@ -1,31 +1,81 @@
-"""Users' functions, in a form that can be passed into compiled code."""
+"""Users' functions, in a form that can be passed into compiled code and recognised again.
 
-from collections.abc import Callable
+A function's identity would not do: a new lambda would compile anew, and an old one may read a
+variable that has changed.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jax.tree_util import Partial
 
 from jaxbern.numerics.arrays import is_traced
 
 
-def as_pytree(function: Callable[..., Any], *examples: jax.ShapeDtypeStruct) -> Partial:
-    """`function`, as a pytree whose leaves are the tracers that it closes over.
+class Program:
+    """A traced function, equal to any other that computes the same.
 
-    It is traced here, and so works in the precision of `examples` wherever it is called. Its
-    results are converted to the precision of its arguments.
+    `operands` are the arrays that it closes over and that a call must pass back first: those that
+    are traced or, with `lift`, all of them.
     """
-    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*examples)
-    program, structure = traced.jaxpr, jax.tree.structure(shapes)
-    fixed = [None if is_traced(constant) else constant for constant in traced.consts]
 
-    def apply(tracers: list[Any], *arrays: Array) -> Any:
-        rest = iter(tracers)
-        constants = [next(rest) if constant is None else constant for constant in fixed]
-        own = (array.astype(example.dtype) for array, example in zip(arrays, examples, strict=True))
-        results = jaxpr_as_fun(ClosedJaxpr(program, constants))(*own)
-        return jax.tree.unflatten(structure, [each.astype(arrays[0].dtype) for each in results])
+    def __init__(self, function: Callable[..., Any], *examples: Any, lift: bool = False) -> None:
+        # The wrapper keeps JAX from answering with an earlier trace.
+        traced, self.shapes = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*examples)
+        self._jaxpr, self._examples = traced.jaxpr, examples
+        self._fixed = [None if lift or is_traced(each) else each for each in traced.consts]
+        self.operands = [jnp.asarray(each) for each in traced.consts if lift or is_traced(each)]
+        self.parts = list(_nested(traced.eqns))
+        digest = hashlib.sha256(f"{self._jaxpr}{jax.tree.structure(self.shapes)}".encode())
+        for each in [
+            *self._fixed,
+            *(c for part in self.parts for c in getattr(part, "consts", ())),
+        ]:
+            is_key = each is not None and jnp.issubdtype(each.dtype, jax.dtypes.prng_key)
+            digest.update(
+                b"-"
+                if each is None
+                else np.asarray(jax.random.key_data(each) if is_key else each).tobytes()
+            )
+        self._digest = digest.digest()
 
-    return Partial(apply, [constant for constant in traced.consts if is_traced(constant)])
+    def __call__(self, operands: list[Array], *arrays: Array) -> Any:
+        """It works in the precision in which it was traced, and answers in that of `arrays`."""
+        rest = iter(operands)
+        constants = [next(rest) if each is None else each for each in self._fixed]
+        own = (a.astype(example.dtype) for a, example in zip(arrays, self._examples, strict=True))
+        results = jaxpr_as_fun(ClosedJaxpr(self._jaxpr, constants))(*own)
+        results = [each.astype(arrays[0].dtype) for each in results]
+        return jax.tree.unflatten(jax.tree.structure(self.shapes), results)
+
+    def largest_array(self) -> int:
+        steps = (step for part in [self._jaxpr, *self.parts] for step in part.eqns)
+        return max([1, *(getattr(each.aval, "size", 0) for step in steps for each in step.outvars)])
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self._digest == other._digest
+
+
+def as_pytree(function: Callable[..., Any], *examples: Any, lift: bool = False) -> Partial:
+    """`function`, as a pytree whose leaves are its program's operands."""
+    program = Program(function, *examples, lift=lift)
+    # A compilation keeps the program, which must not keep tracers or data alive.
+    operands, program.operands = program.operands, []
+    return Partial(program, operands)
+
+
+def _nested(steps: Any) -> Iterator[Any]:
+    for step in steps:
+        for parameter in jax.tree.leaves(step.params):
+            if isinstance(parameter, ClosedJaxpr | Jaxpr):
+                yield parameter
+                yield from _nested(parameter.eqns)

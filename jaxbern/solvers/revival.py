@@ -5,7 +5,7 @@ whether or not it is wanted. For one lane, in float64.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ class Loss(NamedTuple):
     with_gradient: Callable[[Array], tuple[Array, Array]]
     curvature: Callable[[Array, Array], Array]
     """The Hessian at a point, times a direction."""
-    rounding: Array
+    rounding: Any
 
 
 def revive(loss: Loss, weights: Array, rows: Rows) -> tuple[Array, Array]:
@@ -52,7 +52,7 @@ def revive(loss: Loss, weights: Array, rows: Rows) -> tuple[Array, Array]:
     gap = weights @ (reduced - noise) - jnp.min(reduced + noise)
     gap += jnp.abs(prices) @ jnp.maximum(room - 4 * rows.tolerance, 0)
     # Where rounding hides the gap, the step may still promise a fall that the loss can show.
-    blur = loss.rounding * abs(here)
+    blur = loss.rounding * (abs(here) + jnp.abs(gradient) @ weights)
     gap = jnp.maximum(gap, -reduced @ step - step @ bends @ step / 2 - blur)
 
     trials = weights + _LENGTHS[:, None] * step

@@ -1,49 +1,30 @@
 """A traceable estimator, known by what it computes."""
 
-import hashlib
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr
 from numpyro.distributions import Distribution
 
 from jaxbern.draws import Draws
 from jaxbern.estimation.result import Fit
+from jaxbern.numerics.closures import Program
 
 _UNTRACED = "For one that JAX cannot trace, pass jb.Untraced(estimator)."
 
 
 class Traced:
-    """Equal to another if they trace to the same program, and so can share a compilation.
-
-    A function's identity would not do: it may read a variable that has changed since the last call.
-    """
+    """Equal to another if they trace to the same program, and so can share a compilation."""
 
     def __init__(self, estimator: Any, record: Any, key: Array, sample: Any) -> None:
         self.estimator, self.record = estimator, record
         try:
-            self._program, result = jax.make_jaxpr(
-                lambda *arguments: self.on_sample(*arguments), return_shape=True
-            )(key, sample)
+            self.program = Program(self.on_sample, key, sample)
         except jax.errors.JAXTypeError as error:
             raise ValueError(f"The estimator needs its sample's values. {_UNTRACED}") from error
-        digest = hashlib.sha256(f"{self._program}{jax.tree.structure(result)}".encode())
-        parts = list(_nested(self._program))
-        for constant in (each for part in parts for each in getattr(part, "consts", ())):
-            is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
-            digest.update(
-                np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
-            )
-        self._digest, self.batch_size = digest.digest(), result[1].size
-        arrays = (each.aval for part in parts for step in part.eqns for each in step.outvars)
-        self.largest_array = max(
-            math.prod(getattr(each, "shape", ())) for each in [sample, *arrays]
-        )
 
     def on_sample(self, key: Array, x: Array) -> tuple[Any, Array, dict[str, Array]]:
         """The density, whether it succeeded, and the arrays that are kept as they are."""
@@ -67,10 +48,10 @@ class Traced:
         return density, ok, kept | recorded(self.record, result, x)
 
     def __hash__(self) -> int:
-        return hash(self._digest)
+        return hash(self.program)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Traced) and self._digest == other._digest
+        return isinstance(other, Traced) and self.program == other.program
 
 
 def recorded(record: Any, result: Any, x: Any) -> dict[str, Any]:
@@ -78,11 +59,3 @@ def recorded(record: Any, result: Any, x: Any) -> dict[str, Any]:
     if not isinstance(values, Mapping):
         raise ValueError(f"record must return a dict of arrays, not {type(values).__name__}.")
     return {f"record.{name}": jnp.asarray(value) for name, value in values.items()}
-
-
-def _nested(program: Any) -> Iterator[Any]:
-    yield program
-    for step in program.eqns:
-        for parameter in jax.tree.leaves(step.params):
-            if isinstance(parameter, ClosedJaxpr | Jaxpr):
-                yield from _nested(parameter)

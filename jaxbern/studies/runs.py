@@ -90,7 +90,10 @@ class Run:
             if isinstance(each, Untraced):
                 most = _UNTRACED_REPETITIONS
             else:
-                sizes += [each.largest_array, each.batch_size * len(self.rule.points)]
+                sizes += [
+                    each.program.largest_array(),
+                    each.program.shapes[1].size * len(self.rule.points),
+                ]
         return max(1, min(most, room // (8 * max(sizes))))
 
 

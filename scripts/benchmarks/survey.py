@@ -4,6 +4,8 @@ It prints a Markdown table. Memory is what XLA sets aside for the large call und
 the plain call's time on ten times the large input, over its time on that input.
 """
 
+import os
+import re
 import time
 
 import jax
@@ -193,7 +195,9 @@ def row(make, small, large, call, peer):
     ]
 
 
-def table(names=tuple(CASES)):
+def table():
+    """SURVEY may hold a regular expression, for only the rows that match it."""
+    names = [name for name in CASES if re.search(os.environ.get("SURVEY", ""), name)]
     print(
         "\n| call | rows | plain, ms | jit, ms | vmap, ms a lane "
         "| first call, s: plain; vmap | MB | growth | peer, ms |"

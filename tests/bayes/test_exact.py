@@ -74,7 +74,13 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, marks=[pytest.mark.slow] * (case != "gibbs, own orders"))
+        for case in CASES
+    ],
+)
 def test_tiny_problems_match_their_enumerated_posterior(case):
     y, sampler, order, prior = CASES[case]
     interval = y.shape[1] == 2

@@ -71,6 +71,7 @@ def test_chains_that_disagree_are_reported_and_arviz_gets_the_labels(skye, capsy
 
 
 @pytest.mark.parametrize("order", [None, 8])
+@pytest.mark.slow
 def test_vmap_over_data_sets_isolates_a_bad_one(rng, order):
     samples = rng.beta([[2], [6], [2]], [[6], [2], [2]], (3, 100))
     samples[2, 0] = 1.5
@@ -95,6 +96,7 @@ def test_the_data_set_the_largest_order_and_ties_and_zeros_never_raise_it(rng):
     assert largest(x.round(1)) < 40
 
 
+@pytest.mark.slow
 def test_atoms_double_until_the_truncation_is_harmless(rng):
     x = np.repeat(np.linspace(0.05, 0.95, 30), 3)
     prior = jb.Prior(dist.Gamma(0.3, 0.3), 20_000, lambda k: jnp.where(k > 15_000, 0, -jnp.inf))

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import jaxbern as jb
 
-SUPPORT = (1.5, 5.5)
+SUPPORT, SGD = (1.5, 5.5), optax.sgd(0.1)
 
 
 @pytest.mark.parametrize("parametrization", ["softmax", "projection"])
@@ -52,3 +52,14 @@ def test_bad_arguments_are_named():
         jb.minimize(lambda d: d.mean, 5, (0, 1), parametrization="logits")
     with pytest.raises(ValueError, match="at most 2,000"):
         jb.minimize(lambda d: d.mean, 100, jb.Simplex(3))
+
+
+def test_new_data_in_a_new_lambda_compile_nothing(rng, compilations):
+    def fit(x):
+        return jb.minimize(lambda d: jnp.sum((d.weights - x) ** 2), 3, (0, 1), optimizer=SGD)
+
+    fit(rng.dirichlet([1, 1, 1]))
+    compilations.clear()
+    x = rng.dirichlet([1, 1, 1])
+    assert_allclose(fit(x).density.weights, x, atol=1e-4)
+    assert not compilations

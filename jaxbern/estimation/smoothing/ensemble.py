@@ -26,7 +26,7 @@ class Effort(NamedTuple):
     sharpening_steps: int
 
 
-SMALL, LARGE = Effort(112, 22, 6, 30, 12), Effort(224, 46, 10, 60, 40)
+SMALL, LARGE = Effort(112, 22, 5, 24, 12), Effort(224, 46, 8, 50, 40)
 LARGEST_SMALL_SAMPLE = 768
 
 _PENALTY = 2.0

@@ -97,7 +97,8 @@ def make_grid(
     least = xp.sin(xp.clip(angle + np.array([[-1], [1]]) * np.pi / 4 / bins, 0, np.pi / 2)) ** 2
     start, end = xp.minimum(points.lower[1], least[0]), xp.maximum(points.lower[2], least[1])
     covered = xp.minimum(xp.maximum(unit_edges(bins)[:, None], start), end)
-    counts = xp.maximum(xp.diff(covered @ (groups.mass / (end - start))), 0)
+    # Not a BLAS product, whose threads would spin on and slow the compiled code that follows.
+    counts = xp.maximum(xp.diff(xp.einsum("kg,g", covered, groups.mass / (end - start))), 0)
     own = Point(points.lower[0], points.upper[0])
     return Grid(counts, x, np.log(widths) + log_slopes, terms, own, log_base)
 

@@ -60,8 +60,11 @@ def _views(data: IntervalData) -> Iterator[IntervalData]:
     """The data as they are, then over each base that might resolve them better."""
     may_change = not data.own_base and admits_base(data.constraints)
     low, high = float(data.given.low), float(data.given.high)
-    narrow = _NARROW * middle_spread(np, data.groups, low, high) < high - low
-    if data.base is not None or not (narrow and may_change):
+    if (
+        data.base is not None
+        or not may_change
+        or _NARROW * middle_spread(np, data.groups, low, high) >= high - low
+    ):
         yield data
     if not may_change:
         return

@@ -55,9 +55,10 @@ class _Stack(NamedTuple):
 def fit_smoothly(data: SimplexData, max_order: int | None) -> Fit:
     shares = to_shares(data.sample)
     centres, on_faces = _centres(shares if is_traced(shares) else merge_ties(shares))
+    varies = not is_traced(centres) and len(centres.mass) < MOST_CENTRES
     top = max_order or data.largest_order
     with jax.enable_x64():
-        stack = _stack_lanes(centres if is_traced(centres) else pad_sample(centres), top - 1.0)
+        stack = _stack_lanes(pad_sample(centres) if varies else centres, top - 1.0)
     vertex_order = min(top, _VERTEX_ORDER) if data.constraints else 0
     weights, alpha = _atoms(centres, stack, vertex_order=vertex_order)
     bounds, measure, valid = data.rows(min(top, 100), listed=False)

@@ -95,10 +95,12 @@ def describe(xp: Any, weights: Numbers, points: Point, observed: Numbers, *, bin
     arcsin sqrt(u), and mixing never adds any. So the density's own gives the order that it needs.
     """
     order, widths = len(weights), unit_bins(bins)[1]
-    roots = xp.sqrt(weights @ bin_masses(bins, order) / widths)
+    roots = xp.sqrt(xp.einsum("k,kb", weights, bin_masses(bins, order)) / widths)
     information = xp.diff(roots) ** 2 @ (widths[1:] + widths[:-1]) / 2 * (4 * bins / np.pi) ** 2
     effective = xp.clip(xp.ceil(0.9 + information / 4), 1, order).astype(np.int32)
-    k = np.arange(order)
-    exponents = np.stack([k, k[::-1], log_binomials(order - 1)])
-    logs = xp.stack([*map(xp.log, points), xp.ones_like(observed)], axis=1) @ exponents
-    return effective, observed @ xp.log(order * (xp.exp(xp.maximum(logs, -200)) @ weights))
+    lower, upper = map(xp.log, points)
+    logs = (lower - upper)[:, None] * np.arange(order) + log_binomials(order - 1)
+    logs += (order - 1) * upper[:, None]
+    return effective, observed @ xp.log(
+        order * xp.einsum("gk,k", xp.exp(xp.maximum(logs, -200)), weights)
+    )

@@ -42,7 +42,7 @@ def print_row(name, n, study):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repetitions", type=int, default=60)
+    parser.add_argument("--repetitions", type=int, default=40)
     arguments = parse(parser, "coverage")
     key, sizes, errors = jax.random.key(0), [50, 200, 800], []
     print(

@@ -92,7 +92,7 @@ def draw(axes, name, truth, study):
     axes[-1].plot(study.points, true, "k:", label="truth")
     for level, order in enumerate(study.best_order[:, -1]):
         axes[-1].plot(study.points, true + study.bias[level, -1, order - ORDERS[0]])
-    axes[-1].set(title=f"{name}: mean estimate, n = {SIZES[-1]}", xlabel="x")
+    axes[-1].set(title=f"mean estimate, n = {SIZES[-1]}", xlabel="x")
 
 
 def main():

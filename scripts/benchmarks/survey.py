@@ -51,7 +51,7 @@ def dirichlets(y):
 def posterior(x, **options):
     return jb.sample_posterior(
         KEY, x, (0, 1), chains=1, warmup=50, draws=50, progress=False, **options
-    ).order
+    ).log_likelihood
 
 
 def short_path(x):

@@ -57,15 +57,10 @@ def main():
     def bootstrap(key, x):
         return jb.bootstrap(key, x, 200)
 
-    truths = {
-        "bootstrap, skewed": jb.Bernstein([1, 4, 9, 16], base=dist.Gumbel(0.0, 1.0)),
-        "bootstrap, two modes": jb.Bernstein([2, 5, 1, 0, 0, 1, 6, 3], base=dist.Normal()),
-    }
-    for name, truth in truths.items():
-        record = coverage(truth, truth.icdf(jnp.linspace(0.03, 0.97, 30)), lambda d: d.icdf(0.9))
-        print_row(
-            name, 200, jb.simulate(key, truth, bootstrap, 200, arguments.repetitions, record=record)
-        )
+    truth = jb.Bernstein([1, 4, 9, 16], base=dist.Gumbel(0.0, 1.0))
+    record = coverage(truth, truth.icdf(jnp.linspace(0.03, 0.97, 30)), lambda d: d.icdf(0.9))
+    study = jb.simulate(key, truth, bootstrap, 200, arguments.repetitions, record=record)
+    print_row("bootstrap, skewed", 200, study)
     figure, axes = plt.subplots(layout="constrained")
     axes.loglog(sizes, np.array(errors), "o-", label=["MISE", "KL"])
     axes.set(xlabel="n", title="The error of the posterior mean on a simplex")

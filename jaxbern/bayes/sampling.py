@@ -154,10 +154,11 @@ def _order_for_constraints(data: Any, prior: Prior) -> tuple[int, Any]:
     """Twice the default fit's order, which leaves the weights room to vary, and its data."""
     most = order_with(MAX_NUTS_COMPONENTS + 1, data.parts) - 1
     most = min(most, prior.max_order or most)
-    if is_traced(data.sample, data.constraints):
-        return min(most, prior.max_order or order_with(_TRACED_COMPONENTS, data.parts)), data
-    fit, data = choose_order(data, "likelihood", None)
-    return min(most, 2 * int(fit.order) + 4), data
+    if not is_traced(data.sample, data.constraints):
+        fit, seen = choose_order(data, "likelihood", None)
+        if not is_traced(fit.order):
+            return min(most, 2 * int(fit.order) + 4), seen
+    return min(most, prior.max_order or order_with(_TRACED_COMPONENTS, data.parts)), data
 
 
 class _Known(NamedTuple):

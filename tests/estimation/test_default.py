@@ -135,6 +135,11 @@ def test_next_to_no_data_still_give_a_density(x):
     assert heights.max() < 10
 
 
+def test_a_traced_target_on_concrete_data(eruptions):
+    mean = jax.jit(lambda target: jb.fit(eruptions, constraints=jb.Mean(target)).density.mean)
+    assert_allclose(mean(3.6), 3.6, rtol=1e-5)
+
+
 def test_max_order_is_kept(rng):
     assert jb.fit(rng.normal(0.5, 0.01, 100), (0, 1), max_order=40).density.order == 40
     with pytest.raises(ValueError, match="not both"):

@@ -46,7 +46,7 @@ def smooth(data: IntervalData, max_order: int | None) -> Smoothed:
     tried: list[tuple[float, Smoothed]] = []
     for view in _views(data):
         for attempt, misfit in _attempts(view, orders):
-            if misfit <= allowed and len(tried) < 2:
+            if is_traced(misfit) or (misfit <= allowed and len(tried) < 2):
                 return attempt
             merit = _describe(attempt)[1] + attempt.grid.log_base
             cost = 3 + 0.02 * data.given.size if view.base is not data.base else 0

@@ -113,6 +113,7 @@ class IntervalData(Domain):
         with np.errstate(all="ignore"):
             return low + (high - low) * u if self.base is None else self._cut.place(Point(u, 1 - u))
 
+    @functools.cached_property
     def smoothing_view(self) -> tuple[Groups, Numbers, Numbers, Any]:
         """The groups, their support and its base. A user's base has been applied to them."""
         if self.own_base:
@@ -153,7 +154,7 @@ class IntervalData(Domain):
     def _with(self, **fields: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(fields)
-        for derived in ("sample", "targets"):
+        for derived in ("sample", "targets", "smoothing_view"):
             vars(other).pop(derived, None)
         return other
 

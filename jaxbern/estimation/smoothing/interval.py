@@ -78,7 +78,7 @@ def _views(data: IntervalData) -> Iterator[IntervalData]:
 
 def _describe(estimate: Smoothed) -> tuple[Numbers, Numbers]:
     data, grid, _, values = estimate
-    observed = data.smoothing_view()[0].observed
+    observed = data.smoothing_view[0].observed
     return weights.describe(values, grid.points, observed, bins=len(grid.counts))
 
 
@@ -111,7 +111,7 @@ def _effort(data: IntervalData) -> Effort:
 
 def _attempts(data: IntervalData, orders: list[int]) -> Iterator[tuple[Smoothed, Numbers]]:
     effort = _effort(data)
-    grid = make_grid(*data.smoothing_view(), bins=effort.bins)
+    grid = make_grid(*data.smoothing_view, bins=effort.bins)
     with jax.enable_x64():
         probabilities = ensemble.average(grid.counts, grid.log_widths, grid.terms, effort)
     for order in orders:

@@ -17,7 +17,7 @@ from experiments.figures import parse, save
 ROWS, KEPT, THINNING, BINS, STICKS = 25, 19, 12, 10, 80
 CASES = {
     "interval, shared order, Gibbs": (2, "gibbs", None, jb.Prior(1.0, 40, "uniform", True)),
-    "4 parts, default prior, Gibbs": (4, "gibbs", None, jb.Prior(max_order=200)),
+    "4 parts, own orders, Gibbs": (4, "gibbs", None, jb.Prior(max_order=200, base="symmetric")),
     "3 parts, order 8, NUTS": (3, "nuts", 8, jb.Prior(1.0)),
 }
 
@@ -27,7 +27,7 @@ def draw_truth(rng, parts, order, prior):
     cuts = rng.beta(1, concentration, STICKS)
     weights = cuts * np.cumprod(np.append(1, 1 - cuts[:-1]))
     orders = np.array([order]) if order else np.arange(1, prior.max_order + 1)
-    mass = 1 / orders if prior.order_prior == "log-uniform" else np.ones(len(orders))
+    mass = np.ones(len(orders)) if prior.order_prior == "uniform" else 1 / orders
     own = rng.choice(orders, 1 if prior.shared_order else STICKS, p=mass / mass.sum())
     # A multinomial with flat Dirichlet chances is uniform on the lattice.
     alpha = 1 + rng.multinomial(own - 1, rng.dirichlet(np.ones(parts), STICKS))

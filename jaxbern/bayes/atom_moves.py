@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbern.bayes.base import Atoms
 from jaxbern.bayes.chance import Uniforms, choose
 from jaxbern.bayes.clusters import Clusters, complete, log_joint, real_mode
 from jaxbern.bayes.setting import Setting
@@ -17,8 +18,9 @@ _LINE = 8
 _SHARED_LINE = 16
 
 
-def move_orders(uniforms: Uniforms, setting: Setting, clusters: Clusters, powers: Array) -> Array:
+def move_orders(uniforms: Uniforms, setting: Setting, clusters: Clusters, atoms: Atoms) -> Atoms:
     """Change the order, while each atom keeps its offset from its cluster's mode at that order."""
+    powers = atoms.powers
     count, parts = powers.shape
     place, zoom, pick = uniforms(*[(1 if setting.shared else count,)] * 3)
     centre, spread = clusters.centre()
@@ -37,15 +39,16 @@ def move_orders(uniforms: Uniforms, setting: Setting, clusters: Clusters, powers
         return complete(jnp.round(real_mode(centre, order)), centre, order)
 
     trials = powers - mode(order) + mode(orders)
-    logs = log_joint(setting, clusters, trials)
+    logs = log_joint(setting, clusters, atoms._replace(powers=trials))
     if setting.shared:
         logs = jnp.sum(logs, axis=1, where=occupied, keepdims=True) + setting.log_order(orders)
     chosen = jnp.broadcast_to(choose(logs, pick), (count,))
-    return jnp.take_along_axis(trials, chosen[None, :, None], axis=0, mode="clip")[0]
+    return atoms._replace(powers=jnp.take_along_axis(trials, chosen[None, :, None], 0, "clip")[0])
 
 
-def move_pairs(uniforms: Uniforms, setting: Setting, clusters: Clusters, powers: Array) -> Array:
+def move_pairs(uniforms: Uniforms, setting: Setting, clusters: Clusters, atoms: Atoms) -> Atoms:
     """Pair the parts at random, and move units between the two of each pair."""
+    powers = atoms.powers
     count, parts = powers.shape
     shuffle, place, zoom, pick = uniforms((parts,), *[(parts // 2, count)] * 3)
     one, other = jnp.argsort(shuffle).astype(jnp.int32)[: parts // 2 * 2].reshape(2, -1)
@@ -63,7 +66,7 @@ def move_pairs(uniforms: Uniforms, setting: Setting, clusters: Clusters, powers:
     chosen = choose(log_factor(one, steps) + log_factor(other, -steps), pick)
     index = np.arange(parts)
     direction = 1.0 * (index == one[:, None]) - (index == other[:, None])
-    return powers + (steps[0] + spacing * chosen).T @ direction
+    return setting.base.judge(uniforms, atoms, powers + (steps[0] + spacing * chosen).T @ direction)
 
 
 def _steps(uniform: Array, length: int) -> Array:

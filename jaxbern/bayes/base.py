@@ -4,18 +4,31 @@ import dataclasses
 import functools
 import math
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.bayes.chance import Uniforms
 from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.domains.simplex import SimplexData
-from jaxbern.numerics.arrays import as_numbers, is_traced, namespace
+from jaxbern.numerics.arrays import as_numbers, is_traced, namespace, over_parts
 
 _GRID = 2**14
+
+
+class Atoms(NamedTuple):
+    """Any leading axes, and a last one over the parts."""
+
+    powers: Array
+    offsets: Any = None
+    """Under a `FittedBase`, where each lies in its cell: from 0 to 1."""
+
+    def where(self, kept: Array, others: "Atoms") -> "Atoms":
+        """These where `kept`, which lacks the last axis, and `others` elsewhere."""
+        return jax.tree.map(functools.partial(jnp.where, kept[..., None]), self, others)
 
 
 @jax.tree_util.register_dataclass
@@ -28,9 +41,9 @@ class Base:
     cdf: Array | None = None
     """On an even grid of the unit interval; it is linear in between."""
 
-    def log_mass(self, powers: Array) -> Array:
-        order = over_parts(powers) + 1
-        factors = self.log_factor(np.arange(self.parts), powers, order[..., None])
+    def log_mass(self, atoms: Atoms) -> Array:
+        order = over_parts(atoms.powers) + 1
+        factors = self.log_factor(np.arange(self.parts), atoms.powers, order[..., None])
         return self.log_constant(order) + over_parts(factors)
 
     def log_constant(self, order: Array) -> Array | float:
@@ -55,16 +68,25 @@ class Base:
         mass = self._cdf_at((power + 1) / order) - self._cdf_at(power / order)
         return jnp.where(part == 0, jnp.log(jnp.maximum(mass, np.finfo(power.dtype).tiny)), 0.0)
 
-    def draw(self, order: Array, uniform: Array) -> Array:
-        """Exponents (atoms, parts) at `order` (atoms,), from `uniform` of that same shape."""
+    def propose(self, uniforms: Uniforms, powers: Array) -> Atoms:
+        """Atoms anywhere in these components' cells."""
+        return Atoms(powers)
+
+    def judge(self, uniforms: Uniforms, atoms: Atoms, moved: Array) -> Atoms:
+        """The atoms after a move of their exponents that heeded only `log_factor`."""
+        return Atoms(moved)
+
+    def draw(self, uniforms: Uniforms, order: Array) -> Atoms:
+        """One atom at each of `order`."""
+        (uniform,) = uniforms((len(order), self.parts))
         if self.kind == "symmetric" and self.parts > 2:
-            return _draw_evenly(order, uniform[:, 1:])
+            return Atoms(_draw_evenly(order, uniform[:, 1:]))
         if self.cdf is None:
-            shares = (jnp.log(uniform) / jnp.log(uniform).sum(axis=1, keepdims=True))[:, :-1]
+            shares = flat_shares(uniform)[:, :-1]
         else:
             shares = jnp.interp(uniform[:, :1], self.cdf, np.linspace(0, 1, _GRID + 1))
         first = jnp.minimum(jnp.floor(order[:, None] * shares), order[:, None] - 1)
-        return jnp.column_stack([first, order - 1 - first.sum(axis=1)])
+        return Atoms(jnp.column_stack([first, order - 1 - first.sum(axis=1)]))
 
     def _cdf_at(self, u: Array) -> Array:
         cdf, place = jnp.asarray(self.cdf, u.dtype), jnp.clip(u, 0, 1) * _GRID
@@ -72,14 +94,12 @@ class Base:
         return cdf[below] + (place - below) * (cdf[below + 1] - cdf[below])
 
 
-def over_parts(values: Array) -> Array:
-    """The sum over the last axis, written out: XLA's reduction of a short axis is far slower."""
-    return functools.reduce(jnp.add, jnp.unstack(values, axis=-1))
-
-
 def read_base(base: Any, data: IntervalData | SimplexData) -> Base:
+    """The base for a `Prior` that does not use a fitted one."""
+    if base == "fitted":
+        raise ValueError('A "fitted" base is for compositions, with a random order.')
     if not callable(base):
-        return Base(base, data.parts)
+        return Base(base or "symmetric", data.parts)
     if isinstance(data, SimplexData):
         raise ValueError('Only an interval takes a cdf as its base. Use "symmetric" or "cells".')
     grid = data.from_unit(np.linspace(0, 1, _GRID + 1))
@@ -106,6 +126,10 @@ def _log_shares_inside(sides: int) -> np.ndarray:
             for t in range(1, sides + 1)
         ]
     )
+
+
+def flat_shares(uniform: Array) -> Array:
+    return jnp.log(uniform) / jnp.log(uniform).sum(axis=1, keepdims=True)
 
 
 def _draw_evenly(order: Array, uniform: Array) -> Array:

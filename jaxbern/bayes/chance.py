@@ -1,53 +1,72 @@
-"""Random choices in float64, from 32-bit words, which is what survives a float32 caller's `jit`."""
+"""The random choices of a sweep, in float64."""
 
 import functools
 import itertools
 import math
 
-import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import ndtri
+import numpy as np
+from jax import Array, lax
 
 from jaxbern.polynomials.gammas import cubed_normal
 
 _GAMMA_TRIES = 7
 """Each succeeds at least 95 times in 100, so all fail less than once in 10^9."""
 
+_MOST_WRITTEN_OUT = 48
+
 
 class Uniforms:
-    """Deals out up to `count` uniforms inside (0, 1). A call to the generator costs far more."""
+    """Deals out uniforms inside (0, 1) by SplitMix64 (Steele, Lea & Flood 2014).
 
-    def __init__(self, key: Array, count: int) -> None:
-        self._words, self._dealt = jax.random.bits(key, (count,), jnp.uint32), 0
+    It compiles into the arithmetic that uses them. JAX's generator, which only gives the seed,
+    would take nearly half of a small sweep's time on a CPU.
+    """
+
+    def __init__(self, seed: Array) -> None:
+        self._seed, self._dealt = seed, 0
 
     def __call__(self, *shapes: tuple[int, ...]) -> list[Array]:
-        dealt = []
-        for shape in shapes:
-            start, self._dealt = self._dealt, self._dealt + math.prod(shape)
-            dealt.append(
-                (self._words[start : self._dealt].reshape(shape).astype(float) + 0.5) / 2**32
-            )
-        return dealt
+        halves = ((self.seeds(math.prod(shape)) >> 32).reshape(shape) for shape in shapes)
+        return [(each.astype(jnp.uint32).astype(float) + 0.5) / 2**32 for each in halves]
+
+    def seeds(self, count: int) -> Array:
+        """The next words of 64 bits."""
+        start, self._dealt = self._dealt + 1, self._dealt + count
+        state = self._seed + (lax.iota(jnp.uint64, count) + start) * np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
+        return state ^ (state >> 31)
+
+
+def to_normal(uniform: Array) -> Array:
+    """In float32, whose logarithms vectorise."""
+    return math.sqrt(2) * lax.erf_inv((2 * uniform - 1).astype(jnp.float32) * (1 - 2.0**-24))
 
 
 def log_gammas(uniforms: Uniforms, shapes: Array) -> Array:
     """The logarithms of Gamma variates, for a vector of shapes of at least 1."""
-    normal, accept = (a.astype(jnp.float32) for a in uniforms(*[(_GAMMA_TRIES, len(shapes))] * 2))
-    variates, log_weights = cubed_normal(
-        shapes.astype(jnp.float32), ndtri(jnp.minimum(normal, 1 - 2.0**-24))
-    )
+    uniform, accept = uniforms(*[(_GAMMA_TRIES, len(shapes))] * 2)
+    variates, log_weights = cubed_normal(shapes.astype(jnp.float32), to_normal(uniform))
     chosen = shapes
-    for variate, accepted in zip(variates, jnp.log(accept) < log_weights, strict=True):
+    for variate, accepted in zip(
+        variates, jnp.log(accept.astype(jnp.float32)) < log_weights, strict=True
+    ):
         chosen = jnp.where(accepted, variate, chosen)
     return jnp.log(chosen)
 
 
 def choose(log_weights: Array, uniform: Array) -> Array:
     """An index into the first axis, in proportion to the weights."""
-    if len(log_weights) > 32:
-        running = jnp.cumsum(jnp.exp(log_weights - log_weights.max(axis=0)), axis=0)
-        return jnp.sum(running < uniform * running[-1], axis=0, dtype=jnp.int32)
-    weights = jnp.exp(log_weights - functools.reduce(jnp.maximum, log_weights))
+    short = len(log_weights) <= _MOST_WRITTEN_OUT
+    top = functools.reduce(jnp.maximum, log_weights) if short else log_weights.max(axis=0)
+    return choose_by_weight(jnp.exp(log_weights - top), uniform)[0]
+
+
+def choose_by_weight(weights: Array, uniform: Array) -> tuple[Array, Array]:
+    """The same from the weights themselves, and their total."""
+    if len(weights) > _MOST_WRITTEN_OUT:
+        running = jnp.cumsum(weights, axis=0)
+        return jnp.sum(running < uniform * running[-1], axis=0, dtype=jnp.int32), running[-1]
     *sums, total = itertools.accumulate(weights)
-    return sum(((each < uniform * total).astype(jnp.int32) for each in sums), jnp.int32(0))
+    return sum(((each < uniform * total).astype(jnp.int32) for each in sums), jnp.int32(0)), total

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbern.bayes.base import over_parts
+from jaxbern.bayes.base import Atoms
 from jaxbern.bayes.setting import Setting
+from jaxbern.numerics.arrays import over_parts
 from jaxbern.numerics.precision import at_largest
 
 LOG_ZERO = -1e6
@@ -49,12 +50,13 @@ def log_heights(setting: Setting, powers: Array) -> Array:
     return setting.log_factorial(whole) - over_parts(setting.log_factorial(powers))
 
 
-def log_joint(setting: Setting, clusters: Clusters, powers: Array) -> Array:
+def log_joint(setting: Setting, clusters: Clusters, atoms: Atoms) -> Array:
     """log of the atom's mass times the rows' density. A shared order's own mass is left out."""
+    powers = atoms.powers
     order = over_parts(powers) + 1
     total = jnp.maximum(clusters.size, 1) * log_heights(setting, powers)
     total += over_parts(powers * clusters.sums)
-    total += setting.base.log_mass(powers) + (0.0 if setting.shared else setting.log_order(order))
+    total += setting.base.log_mass(atoms) + (0.0 if setting.shared else setting.log_order(order))
     return jnp.where(jnp.isnan(total) | (order < 1), -jnp.inf, total)
 
 

@@ -51,13 +51,13 @@ class AtomKernel(MCMCKernel):
             first, second, third = jax.random.split(key, 3)
             record, labels = self._in_float64(_start, first, *model_args)
             nuts = self._nuts and self._nuts[0](
-                jnp.zeros(len(record.draw.powers) - 1, self._dtype),
+                jnp.zeros(len(record.draw.log_weights) - 1, self._dtype),
                 warmup,
                 step_size=0.1,
                 adapt_mass_matrix=False,
                 target_accept_prob=0.9,
                 max_tree_depth=6,
-                model_args=(jnp.ones((1, len(record.draw.powers)), self._dtype), 1.0),
+                model_args=(jnp.ones((1, len(record.draw.log_weights)), self._dtype), 1.0),
                 rng_key=second,
             )
             return State(record, labels, third, nuts)
@@ -81,7 +81,7 @@ class AtomKernel(MCMCKernel):
         nuts = state.nuts._replace(z=sticks, z_grad=gradient, potential_energy=energy)
         nuts = self._nuts[1](nuts, model_args=arguments)
         draw = draw._replace(log_weights=_log_weights(nuts.z))
-        record, labels = self._in_float64(_allocate, third, setting, draw)
+        record, labels = self._in_float64(_record, third, setting, draw)
         return State(record._replace(diverging=nuts.diverging), labels, key, nuts)
 
     def _in_float64(self, function: Any, key: Array, setting: Setting, *others: Any) -> Any:
@@ -89,8 +89,8 @@ class AtomKernel(MCMCKernel):
             return jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)
 
         def inner(words: Array, *arguments: Any) -> Any:
-            key = jax.random.wrap_key_data(words, impl="threefry2x32")
-            return cast(function(key, *cast(arguments, np.float64)), self._dtype)
+            uniforms = Uniforms(lax.bitcast_convert_type(words, jnp.uint64))
+            return cast(function(uniforms, *cast(arguments, np.float64)), self._dtype)
 
         words = jax.random.bits(key, (2,), jnp.uint32)
         return each_lane(inner, len(setting.points) * setting.atoms)(
@@ -98,13 +98,8 @@ class AtomKernel(MCMCKernel):
         )
 
 
-def _start(key: Array, setting: Setting) -> tuple[Record, Array]:
-    uniforms = sweep.deal(key, setting)
+def _start(uniforms: Uniforms, setting: Setting) -> tuple[Record, Array]:
     return _record(uniforms, setting, sweep.first_draw(uniforms, setting))
-
-
-def _allocate(key: Array, setting: Setting, draw: Draw) -> tuple[Record, Array]:
-    return _record(Uniforms(key, len(setting.points)), setting, draw)
 
 
 def _record(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Record, Array]:
@@ -113,28 +108,28 @@ def _record(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Record, A
 
 
 def _sweeps(
-    count: int, key: Array, setting: Setting, record: Record, labels: Array
+    count: int, seeder: Uniforms, setting: Setting, record: Record, labels: Array
 ) -> tuple[Record, Array]:
-    def one(carry: tuple[Record, Array], key: Array) -> tuple[tuple[Record, Array], None]:
-        uniforms = sweep.deal(key, setting)
+    def one(carry: tuple[Record, Array], seed: Array) -> tuple[tuple[Record, Array], None]:
+        uniforms = Uniforms(seed)
         draw = sweep.update(uniforms, setting, carry[0].draw, carry[1])
         return _record(uniforms, setting, draw), None
 
-    return lax.scan(one, (record, labels), jax.random.split(key, count))[0]
+    return lax.scan(one, (record, labels), seeder.seeds(count))[0]
 
 
-def _as_sticks(key: Array, setting: Setting, draw: Draw) -> tuple[Draw, Array, Array]:
+def _as_sticks(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Draw, Array, Array]:
     """The atoms in size-biased order, in which the sticks are independent Beta(1, M) a priori.
 
     Also the sticks' logits, and the atoms' densities at the rows over each row's mixture.
     """
-    noise = jax.random.gumbel(key, draw.log_weights.shape, jnp.float32)
-    order = jnp.argsort(-draw.log_weights - noise)
-    powers, logs = draw.powers[order], draw.log_weights[order]
+    (uniform,) = uniforms(draw.log_weights.shape)
+    order = jnp.argsort(jnp.log(-jnp.log(uniform)) - draw.log_weights)
+    atoms, logs = jax.tree.map(lambda each: each[order], (draw.atoms, draw.log_weights))
     sticks = logs[:-1] - lax.associative_scan(jnp.logaddexp, logs, reverse=True)[1:]
-    table = sweep.log_densities(setting, powers)
+    table = sweep.log_densities(setting, atoms.powers).T
     table = jnp.exp(table - table.max(axis=1, keepdims=True))
-    return draw._replace(powers=powers), sticks, table
+    return draw._replace(atoms=atoms), sticks, table
 
 
 def _log_weights(sticks: Array) -> Array:

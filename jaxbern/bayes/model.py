@@ -8,7 +8,7 @@ import numpy as np
 import numpyro
 from jax import Array
 
-from jaxbern.bayes.base import Base, read_base
+from jaxbern.bayes.base import Atoms, Base, read_base
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.weights import sample_logits
 from jaxbern.constraints.domains.domain import Domain
@@ -83,7 +83,7 @@ def _judge(rows: Rows, valid: Array, status: Array) -> Array:
 
 def masses(base: Base, order: int, dtype: np.dtype) -> Array:
     """The base's mass on each component. One of none gets a mass too small to show."""
-    logs = base.log_mass(jnp.asarray(exponents(order, base.parts), dtype))
+    logs = base.log_mass(Atoms(jnp.asarray(exponents(order, base.parts), dtype)))
     return jnp.maximum(jax.nn.softmax(logs), 1e-15).astype(dtype)
 
 

@@ -25,19 +25,21 @@ class Prior:
             `jit` or `vmap` it is then 200 on an interval and 1,000 on a simplex.
         order_prior: `"log-uniform"`, with mass proportional to 1 / k; `"uniform"`; a NumPyro
             distribution such as `Poisson(30)`; or a function from a vector of orders to log-masses.
+            None is `"log-uniform"`, or 1 / sqrt(k) under a fitted base.
         shared_order: True gives all the atoms one order, as in the paper. False gives each its own.
         base: `"symmetric"` gives every component the same mass. `"cells"` gives each the volume of
-            its cell, as in the paper. On an interval it may be a cdf, in the data's units.
+            its cell, as in the paper. On an interval it may be a cdf, in the data's units. For
+            compositions with a random order, `"fitted"` follows the rows' log-ratios. None is
+            `"symmetric"`, unless M and each atom's order are left to compositions of three parts
+            or more: then they choose the base too.
         atoms: how many atoms stand for G. None chooses them from M and the number of rows.
     """
 
     concentration: Any = None
     max_order: int | None = None
-    order_prior: Literal["log-uniform", "uniform"] | Callable[[Any], ArrayLike] | Any = (
-        "log-uniform"
-    )
+    order_prior: Literal["log-uniform", "uniform"] | Callable[[Any], ArrayLike] | Any = None
     shared_order: bool = False
-    base: Literal["symmetric", "cells"] | Callable[[Any], ArrayLike] = "symmetric"
+    base: Literal["symmetric", "cells", "fitted"] | Callable[[Any], ArrayLike] | None = None
     atoms: int | None = None
 
     def __post_init__(self) -> None:
@@ -47,13 +49,24 @@ class Prior:
             as_order(self.max_order, MAX_SIMPLEX_ORDER)
         if self.atoms is not None:
             as_size(self.atoms, "number of atoms", 2, MAX_ATOMS)
-        if not callable(self.order_prior) and self.order_prior not in ("log-uniform", "uniform"):
+        if not callable(self.order_prior) and self.order_prior not in (
+            None,
+            "log-uniform",
+            "uniform",
+        ):
             raise ValueError(
                 'order_prior must be "log-uniform", "uniform", a distribution such as '
                 f"numpyro.distributions.Poisson(30), or a function, not {self.order_prior!r}."
             )
-        if not callable(self.base) and self.base not in ("symmetric", "cells"):
-            raise ValueError(f'base must be "symmetric", "cells" or a cdf, not {self.base!r}.')
+        if not callable(self.base) and self.base not in (None, "symmetric", "cells", "fitted"):
+            raise ValueError(
+                f'base must be "symmetric", "cells", "fitted" or a cdf, not {self.base!r}.'
+            )
+
+    def fits_base(self, parts: int) -> bool:
+        """Whether compositions with a random order get a fitted base."""
+        is_free = self.concentration is None and not self.shared_order and parts > 2
+        return is_free if self.base is None else self.base == "fitted"
 
     @property
     def learns_concentration(self) -> bool:

@@ -11,11 +11,13 @@ from jax import Array
 from numpyro.infer import MCMC, NUTS
 
 from jaxbern.bayes import model
-from jaxbern.bayes.base import Base, read_base
+from jaxbern.bayes.base import read_base
+from jaxbern.bayes.effort import choose_sweeps, count_atoms, sweep_work
+from jaxbern.bayes.fitted_base import fit_base
 from jaxbern.bayes.kernel import AtomKernel
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS, Prior
-from jaxbern.bayes.setting import Setting, choose_max_order, choose_sweeps, make_setting
+from jaxbern.bayes.setting import Setting, choose_max_order, make_setting
 from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
@@ -34,6 +36,7 @@ MAX_NUTS_COMPONENTS = 1000
 
 _TRACED_COMPONENTS = 64
 _MOST_ELEMENTS = 5 * 10**8
+_WORTH_A_PILOT = 1.2e9
 _DEFAULT = Prior()
 
 
@@ -97,7 +100,7 @@ def sample_posterior(
     data = prepare(x, support, list_constraints(constraints), base=base)
     if data.constraints and order is None:
         order, data = _order_for_constraints(data, prior)
-    shares, measure = to_shares(data.sample), read_base(prior.base, data)
+    shares = to_shares(data.sample)
     traced = is_traced(jnp.copy(key), shares, prior.concentration)
     run = _Run(
         as_size(chains, "number of chains", 1, 1024),
@@ -110,6 +113,8 @@ def sample_posterior(
         order if order is not None else prior.max_order or choose_max_order(shares, kind),
         data.largest_order,
     )
+    fitted = kind == "simplex" and order is None and prior.fits_base(data.parts)
+    measure = fit_base(shares, top) if fitted else read_base(prior.base, data)
     components = count_components(top, data.parts)
     listed = order is not None and sampler != "gibbs" and components <= MAX_NUTS_COMPONENTS
     listed = listed and len(shares.values) * components <= model.MAX_TABLE
@@ -134,12 +139,17 @@ def sample_posterior(
         posterior = (_on_lattice if run.progress else _on_lattice_compiled)(*arguments)
     else:
         setting = make_setting(points, measure, prior, order, top)
-        count = as_size(choose_sweeps(setting) if sweeps is None else sweeps, "sweeps", 1, 10**6)
+        if sweeps is not None:
+            sweeps = as_size(sweeps, "sweeps", 1, 10**6)
+        may_change = not (traced or prior.atoms)
+        if may_change and fitted and prior.learns_concentration:
+            setting = _after_pilot(key, known, setting, sweeps, run)
         while True:
             _require_memory(setting.atoms * max(len(points), run.chains * run.draws * data.parts))
             sample = _on_atoms if run.progress else _on_atoms_compiled
+            count = sweeps or choose_sweeps(setting.atoms, *points.shape)
             posterior = sample(key, known, setting, sampler == "nuts", count, run)
-            settled = traced or prior.atoms or 2 * setting.atoms > MAX_ATOMS
+            settled = not may_change or 2 * setting.atoms > MAX_ATOMS
             if settled or posterior.unresolved <= MOST_UNRESOLVED:
                 break
             setting = dataclasses.replace(setting, atoms=2 * setting.atoms)
@@ -192,7 +202,7 @@ class _Known(NamedTuple):
 
 
 def _on_lattice(
-    key: Array, known: _Known, points: Array, prior: tuple[Base, Any, Any], order: int, run: _Run
+    key: Array, known: _Known, points: Array, prior: tuple[Any, ...], order: int, run: _Run
 ) -> Posterior:
     base, concentration, limits = prior
     table = simplex_basis(known.usable(points), order)
@@ -217,11 +227,11 @@ def _on_atoms(
     setting = jax.tree.map(jnp.asarray, setting)
     mcmc = run(AtomKernel(sweeps, nuts, known.rows.dtype), key, setting)
     draw, log_likelihood, diverging = mcmc.get_samples(group_by_chain=True)
-    weights, orders = jnp.exp(draw.log_weights), draw.powers.sum(axis=-1) + 1
+    weights, orders = jnp.exp(draw.log_weights), draw.atoms.powers.sum(axis=-1) + 1
     orders, ranked = jax.lax.sort((orders, weights), num_keys=1)
     median = jnp.min(orders, axis=-1, where=jnp.cumsum(ranked, axis=-1) >= 0.5, initial=np.inf)
     return known.posterior(
-        {"_values": weights, "concentration": draw.powers + 1},
+        {"_values": weights, "concentration": draw.atoms.powers + 1},
         log_likelihood,
         order=median.astype(int),
         concentration=draw.concentration,
@@ -232,6 +242,20 @@ def _on_atoms(
 
 _on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(4, 5))
 _on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))
+
+
+def _after_pilot(
+    key: Array, known: _Known, setting: Setting, sweeps: int | None, run: _Run
+) -> Setting:
+    """Under a fitted base, M ranges from 1 to 20. A long run first finds its number of atoms."""
+    size = setting.atoms, *setting.points.shape
+    work = (run.warmup + run.draws) * (sweeps or choose_sweeps(*size)) * sweep_work(*size)
+    if work < _WORTH_A_PILOT:
+        return setting
+    _require_memory(setting.atoms * len(setting.points))
+    pilot = _on_atoms_compiled(key, known, setting, False, 2, _Run(2, 200, 200, False))
+    atoms = count_atoms(np.quantile(pilot.concentration, 0.75), len(setting.points))
+    return dataclasses.replace(setting, atoms=min(atoms, MAX_ATOMS))
 
 
 def _require_memory(elements: int) -> None:

@@ -1,7 +1,6 @@
 """The data and the prior as the arrays that the sampler reads, and the defaults that they set."""
 
 import dataclasses
-import math
 from typing import Any
 
 import jax
@@ -12,7 +11,9 @@ from scipy.spatial import KDTree
 from scipy.special import gammaln
 
 from jaxbern.bayes.base import Base
-from jaxbern.bayes.prior import MAX_ATOMS, Prior
+from jaxbern.bayes.effort import first_atoms
+from jaxbern.bayes.fitted_base import FittedBase
+from jaxbern.bayes.prior import Prior
 from jaxbern.inputs.shares import Shares, merge_ties
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced, namespace
 
@@ -21,7 +22,6 @@ _LEAST_MAX_ORDER = 20
 _LARGEST_MAX_ORDER = {"interval": 20_000, "simplex": 100_000}
 _MOST_ROWS_FOR_SPACING = 2000
 _CONCENTRATIONS = np.geomspace(1e-3, 1e3, 256)
-_USUAL_LEARNED_CONCENTRATION = 3.0
 
 
 @jax.tree_util.register_dataclass
@@ -29,7 +29,7 @@ _USUAL_LEARNED_CONCENTRATION = 3.0
 class Setting:
     points: Array
     """Shape (n, parts), closed."""
-    base: Base
+    base: Base | FittedBase
     log_orders: Array
     """The normalised log-mass of each order from 0, padded with -inf."""
     below: Array
@@ -57,11 +57,15 @@ class Setting:
         return table.at[whole.astype(jnp.int32) + 1].get(mode="clip", wrap_negative_indices=False)
 
 
-def make_setting(points: Numbers, base: Base, prior: Prior, order: int | None, top: int) -> Setting:
+def make_setting(
+    points: Numbers, base: Base | FittedBase, prior: Prior, order: int | None, top: int
+) -> Setting:
     orders = np.arange(1, top + 1)
     logs: Numbers
     if order is not None:
         logs = np.where(orders == order, 0.0, -np.inf)
+    elif prior.order_prior is None:
+        logs = -np.log(orders) / (2 if isinstance(base, FittedBase) else 1)
     elif isinstance(prior.order_prior, str):
         logs = -np.log(orders) * (prior.order_prior == "log-uniform")
     else:
@@ -80,7 +84,8 @@ def make_setting(points: Numbers, base: Base, prior: Prior, order: int | None, t
         logs = _normalised(logs, values.shape, "concentration")
     else:
         values, logs = as_numbers(prior.concentration, "concentration")[None] * 1.0, np.zeros(1)
-    atoms = prior.atoms or _count_atoms(values, logs, len(points))
+    is_free = isinstance(base, FittedBase) and prior.concentration is None
+    atoms = prior.atoms or first_atoms(values, logs, points.shape, is_free)
     shared = prior.shared_order or order is not None
     below = namespace(log_orders).exp(log_orders).cumsum()
     return Setting(
@@ -110,13 +115,6 @@ def choose_max_order(shares: Shares, kind: str) -> int:
     return int(np.clip(order, _LEAST_MAX_ORDER, _LARGEST_MAX_ORDER[kind]))
 
 
-def choose_sweeps(setting: Setting) -> int:
-    """More rows mix more slowly, but each draw gets at most a fixed amount of work."""
-    rows, parts = setting.points.shape
-    work = 25_000 + setting.atoms * (rows + 50 * parts)
-    return 2 if parts == 2 else int(np.clip(min(math.sqrt(rows), 1.4e6 / work), 2, 24))
-
-
 def _normalised(logs: Any, shape: tuple[int, ...], name: str) -> Numbers:
     logs = as_numbers(logs, name)
     xp = namespace(logs)
@@ -125,20 +123,3 @@ def _normalised(logs: Any, shape: tuple[int, ...], name: str) -> Numbers:
         raise ValueError(f"{name} must give one log-mass for each value, and some a finite one.")
     logs = logs - logs.max()
     return logs - xp.log(xp.exp(logs).sum())
-
-
-def _count_atoms(values: Numbers, logs: Numbers, rows: int) -> int:
-    """Room for the clusters that the prior expects, and for sticks that use up the rest of G."""
-    if is_traced(values, logs):
-        concentration = _USUAL_LEARNED_CONCENTRATION
-    else:
-        concentration = float(np.asarray(values)[np.searchsorted(np.cumsum(np.exp(logs)), 0.75)])
-    clusters = concentration * math.log1p(rows / concentration)
-    sticks = (concentration + 0.5) * math.log(30 * concentration + 10)
-    needed = min(rows, 1 + clusters + 4 * math.sqrt(clusters)) + sticks
-    if needed > MAX_ATOMS:
-        raise ValueError(
-            f"A concentration of {concentration:g} needs about {needed:,.0f} atoms, and the limit "
-            f'is {MAX_ATOMS:,}. Lower it, or fix a low order and use sampler="nuts".'
-        )
-    return 8 * max(2, math.ceil(needed / 8))

@@ -5,12 +5,15 @@ member a chance of following either, and new atoms are drawn near the two groups
 not, the reverse move is proposed. The weights are summed out.
 """
 
+import operator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
+from jaxbern.bayes.base import Atoms
 from jaxbern.bayes.chance import Uniforms
 from jaxbern.bayes.clusters import Clusters, complete, log_joint, real_mode
 from jaxbern.bayes.setting import Setting
@@ -25,11 +28,11 @@ def split_or_merge(
     setting: Setting,
     logs: Array,
     labels: Array,
-    powers: Array,
+    atoms: Atoms,
     concentration: Array,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Atoms]:
     """The new labels and atoms."""
-    (rows, parts), count = logs.shape, len(powers)
+    (rows, parts), count = logs.shape, len(atoms.powers)
     pick, follow, noise, accept = uniforms((2,), (rows,), (3, parts + 1), ())
     first = jnp.floor(pick[0] * rows).astype(jnp.int32)
     second = (first + 1 + jnp.floor(pick[1] * (rows - 1)).astype(jnp.int32)) % rows
@@ -37,7 +40,7 @@ def split_or_merge(
     splitting = kept == other
     members = (labels == kept) | (labels == other)
     free = first_true(jnp.ones(count, bool).at[labels].set(False))
-    order = powers[kept].sum() + 1
+    order = atoms.powers[kept].sum() + 1
 
     odds = _odds_of_leaving(setting, members, first, second, order)
     anchors = (np.arange(rows) == first) | (np.arange(rows) == second)
@@ -50,18 +53,19 @@ def split_or_merge(
     # The whole, those that stay, and those that leave.
     masks = 1.0 * jnp.stack([members, members & ~leaves, leaves])
     clusters = Clusters(masks.sum(axis=1), masks @ logs)
-    present = powers[jnp.stack([kept, kept, other])]
+    present = jax.tree.map(lambda each: each[jnp.stack([kept, kept, other])], atoms)
     fresh = splitting != (np.arange(3) == 0)
-    atoms, log_proposal = _propose(setting, clusters, order, present, fresh, noise)
-    worth = log_joint(setting, clusters, atoms) - log_proposal + gammaln(clusters.size)
+    powers, log_proposal = _propose(setting, clusters, order, present.powers, fresh, noise)
+    three = setting.base.propose(uniforms, powers).where(fresh, present)
+    worth = log_joint(setting, clusters, three) - log_proposal + gammaln(clusters.size)
     gain = worth[1] + worth[2] - worth[0] + jnp.log(concentration) - log_chance
     taken = jnp.log(accept) < jnp.where(splitting, jnp.where(free < count, gain, -jnp.inf), -gain)
 
-    slots = np.arange(count)[:, None]
-    moved = jnp.where(slots == kept, jnp.where(splitting, atoms[1], atoms[0]), powers)
-    moved = jnp.where(splitting & (slots == free), atoms[2], moved)
+    whole, staying, leaving = (jax.tree.map(operator.itemgetter(k), three) for k in range(3))
+    atoms = staying.where(splitting, whole).where(taken & (np.arange(count) == kept), atoms)
+    atoms = leaving.where(taken & splitting & (np.arange(count) == free), atoms)
     labels = jnp.where(taken & leaves, jnp.where(splitting, free, kept), labels)
-    return labels, jnp.where(taken, moved, powers)
+    return labels, atoms
 
 
 def _odds_of_leaving(

@@ -5,7 +5,7 @@ The spare atoms are that process's first sticks, and the last of them takes what
 sampler is exact unless two rows fall on that last atom at once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,29 +14,26 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxbern.bayes.atom_moves import move_orders, move_pairs
-from jaxbern.bayes.chance import Uniforms, choose, log_gammas
+from jaxbern.bayes.base import Atoms
+from jaxbern.bayes.chance import Uniforms, choose, choose_by_weight, log_gammas
 from jaxbern.bayes.clusters import gather_clusters, log_heights, row_logs
 from jaxbern.bayes.setting import Setting
 from jaxbern.bayes.split_merge import split_or_merge
+from jaxbern.numerics.precision import first_true
 from jaxbern.polynomials.lattices import nearest
 
 _FIRST_CLUSTERS = 8
+_BLOCK = 8
 
 
 class Draw(NamedTuple):
     """One draw of G."""
 
-    powers: Array
+    atoms: Atoms
     log_weights: Array
     concentration: Array
     leftover: Array
     """The weight of the last stick: all that the atoms do not resolve."""
-
-
-def deal(key: Array, setting: Setting) -> Uniforms:
-    """Enough uniforms for one `update` and one `allocate`."""
-    rows, parts = setting.points.shape
-    return Uniforms(key, 2 * rows + setting.atoms * (19 + 3 * parts) + 4 * parts + 26)
 
 
 def first_draw(uniforms: Uniforms, setting: Setting) -> Draw:
@@ -48,61 +45,73 @@ def first_draw(uniforms: Uniforms, setting: Setting) -> Draw:
     live = np.arange(count) < min(_FIRST_CLUSTERS, count // 2)
     concentration = setting.concentrations @ jnp.exp(setting.log_concentrations)
     log_weights = jnp.where(live, -np.log(live.sum()), -jnp.inf)
-    return Draw(nearest(setting.points[rows], order - 1), log_weights, concentration, low * 0)
+    atoms = setting.base.propose(uniforms, nearest(setting.points[rows], order - 1))
+    # The near corner of a cell is always inside the simplex.
+    atoms = atoms._replace(offsets=jax.tree.map(lambda a: a / setting.parts, atoms.offsets))
+    return Draw(atoms, log_weights, concentration, low * 0)
 
 
 def log_densities(setting: Setting, powers: Array, log_weights: Array | float = 0.0) -> Array:
-    """Shape (n, atoms)."""
-    return row_logs(setting) @ powers.T + (log_heights(setting, powers) + log_weights)
+    """Shape (atoms, n)."""
+    left = jnp.column_stack([powers, log_heights(setting, powers) + log_weights])
+    return jnp.maximum(left, -1e200) @ jnp.pad(
+        row_logs(setting).T, [(0, 1), (0, 0)], constant_values=1
+    )
 
 
 def allocate(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Array, Array]:
-    """Each row's atom, and the log-likelihood of `draw`."""
-    logs = log_densities(setting, draw.powers, draw.log_weights)
-    top = logs.max(axis=1, keepdims=True)
-    weights = jnp.exp((logs - top).astype(jnp.float32))
-    running = jnp.matmul(
-        weights, np.triu(np.ones((setting.atoms,) * 2, np.float32)), precision="highest"
+    """Each row's atom, and the log-likelihood of `draw`. A row picks a block, and then its atom."""
+    padding = 0, -setting.atoms % _BLOCK
+    powers = jnp.pad(draw.atoms.powers, [padding, (0, 0)])
+    logs = log_densities(
+        setting, powers, jnp.pad(draw.log_weights, padding, constant_values=-np.inf)
     )
-    (uniform,) = uniforms((len(logs), 1))
-    labels = jnp.sum(running < uniform.astype(jnp.float32) * running[:, -1:], 1, dtype=jnp.int32)
-    return labels, jnp.sum(top[:, 0] + jnp.log(running[:, -1]))
+    blocks = len(logs) // _BLOCK
+    top = logs.max(axis=0)
+    weights = jnp.exp((logs - top).astype(jnp.float32))
+    weights = weights.reshape(blocks, _BLOCK, -1)
+    coarse, fine = (each.astype(jnp.float32) for each in uniforms(top.shape, top.shape))
+    block, total = choose_by_weight(weights.sum(axis=1), coarse)
+    # Selecting vectorises, and a gather does not.
+    within: Any = sum(jnp.where(block == k, each, 0) for k, each in enumerate(weights))
+    labels = block * _BLOCK + choose_by_weight(within, fine)[0]
+    return labels, jnp.sum(top + jnp.log(total))
 
 
 def update(uniforms: Uniforms, setting: Setting, draw: Draw, labels: Array) -> Draw:
     """The next draw of G, given each row's atom."""
-    logs, powers = row_logs(setting), draw.powers
+    logs, atoms = row_logs(setting), draw.atoms
     if len(logs) > 1:
-        labels, powers = split_or_merge(uniforms, setting, logs, labels, powers, draw.concentration)
+        labels, atoms = split_or_merge(uniforms, setting, logs, labels, atoms, draw.concentration)
     clusters = gather_clusters(logs, labels, setting.atoms)
-    powers = move_orders(uniforms, setting, clusters, powers)
-    powers = move_pairs(uniforms, setting, clusters, powers)
-    return _draw_rest(uniforms, setting, clusters.size, powers)
+    atoms = move_orders(uniforms, setting, clusters, atoms)
+    atoms = move_pairs(uniforms, setting, clusters, atoms)
+    return _draw_rest(uniforms, setting, clusters.size, atoms)
 
 
-def _draw_rest(uniforms: Uniforms, setting: Setting, sizes: Array, powers: Array) -> Draw:
+def _draw_rest(uniforms: Uniforms, setting: Setting, sizes: Array, atoms: Atoms) -> Draw:
     """M, the weights, and the spare atoms."""
-    (count, parts), rows, spare = powers.shape, len(setting.points), sizes == 0
-    pick, boost, cuts, low, place = uniforms((), (), (count,), (count,), (count, parts))
+    count, rows, spare = len(sizes), len(setting.points), sizes == 0
+    pick, boost, cuts, low = uniforms((), (), (count,), (count,))
     values = setting.concentrations
     fixed = setting.log_concentrations + gammaln(values) - gammaln(values + rows)
     concentration = values[choose(fixed + jnp.sum(~spare) * jnp.log(values), pick)]
 
     gammas = log_gammas(uniforms, jnp.append(jnp.maximum(sizes, 1), concentration + 1))
     rest = gammas[-1] + jnp.log(boost) / concentration
-    last = spare & (np.triu(np.ones((count, count))) @ spare == 1)
+    last = np.arange(count) == count - 1 - first_true(spare[::-1])
     kept = jnp.where(spare, jnp.log(cuts) / concentration, 0.0)
-    before = np.tril(np.ones((count, count)), -1) @ kept
+    before = jnp.cumsum(kept) - kept
     sticks = rest + before + jnp.where(last, 0.0, jnp.log(-jnp.expm1(kept)))
     log_weights = jax.nn.log_softmax(jnp.where(spare, sticks, gammas[:-1]))
     leftover = jnp.where(spare.any(), jnp.sum(jnp.exp(log_weights), where=last), 1.0)
 
     if setting.shared:
-        orders = jnp.full(count, jnp.max(powers.sum(axis=1), where=~spare, initial=0) + 1)
+        orders = jnp.full(count, jnp.max(atoms.powers.sum(axis=1), where=~spare, initial=0) + 1)
     else:
         orders = _draw_orders(setting, low)
-    powers = jnp.where(spare[:, None], setting.base.draw(orders, place), powers)
-    return Draw(powers, log_weights, concentration, leftover)
+    atoms = setting.base.draw(uniforms, orders).where(spare, atoms)
+    return Draw(atoms, log_weights, concentration, leftover)
 
 
 def _draw_orders(setting: Setting, uniform: Array) -> Array:

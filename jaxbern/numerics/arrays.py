@@ -1,5 +1,6 @@
 """Conversion of whatever users hold into arrays of numbers."""
 
+import functools
 import numbers
 import operator
 from typing import Any, TypeAlias
@@ -44,6 +45,11 @@ def namespace(*trees: Any) -> Any:
 def library(*trees: Any) -> Any:
     """`jax.numpy` if any leaf is JAX's, traced or not, and otherwise NumPy."""
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+def over_parts(values: jax.Array) -> jax.Array:
+    """The sum over the last axis, written out: XLA's reduction of a short axis is far slower."""
+    return functools.reduce(jnp.add, jnp.unstack(values, axis=-1))
 
 
 def as_numbers(value: Any, name: str) -> Numbers:

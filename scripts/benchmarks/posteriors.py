@@ -110,7 +110,7 @@ def mixing():
         print(
             f"  {name:<20} R-hat {max(map(post.r_hat.get, judged)):.3f}, ESS "
             f"{min(map(post.ess.get, judged)):5.0f}, {time.perf_counter() - start:3.0f} s, "
-            f"largest order {post.max_order:,}",
+            f"largest order {post.max_order:,}, {post.draws.weights.shape[-1]} atoms",
             flush=True,
         )
 

@@ -1,5 +1,7 @@
 """The samplers against posteriors that are known."""
 
+import dataclasses
+import functools
 import math
 
 import jax
@@ -8,16 +10,19 @@ import numpyro
 import pytest
 from numpy.testing import assert_allclose
 from numpyro.infer import MCMC, NUTS, Predictive
-from scipy import stats
+from scipy import special, stats
 
 import jaxbern as jb
 from jaxbern.bayes.diagnostics import effective_size
+from jaxbern.bayes.fitted_base import fit_base
+from jaxbern.inputs.shares import Shares
 from tests.likelihood_problems import all_alphas, log_dirichlets
 
 PAIRS = np.array([[0, 1], [0.1, 0.9], [0.15, 0.85], [0.7, 0.3], [0.8, 0.2]])
 TRIPLES = np.array(
     [[0, 0.3, 0.7], [0.1, 0.2, 0.7], [0.6, 0.4, 0], [0.5, 0.3, 0.2], [0.7, 0.2, 0.1]]
 )
+FITTED_ORDER = 25
 
 
 def partitions(items):
@@ -30,7 +35,26 @@ def partitions(items):
             yield [*rest[:k], items[:1] + rest[k], *rest[k + 1 :]]
 
 
+@functools.cache
+def fitted_shares():
+    """A million draws from the base that is fitted to TRIPLES, by NumPy."""
+    fitted, flat = dataclasses.astuple(fit_base(Shares(TRIPLES, np.ones(5), 0, 0), FITTED_ORDER))
+    rng, size = np.random.default_rng(0), 10**6
+    t = stats.multivariate_t(np.zeros(2), df=8).rvs(size, rng)
+    shares = special.softmax(fitted.centre + t @ fitted.spread, axis=1)
+    return np.where(rng.random((size, 1)) < flat, rng.dirichlet(np.ones(3), size), shares)
+
+
+@functools.cache
+def fitted_masses(order):
+    """The cells leave out the second part, whose geometric mean is the largest."""
+    cells = np.floor(order * fitted_shares()[:, ::2] * (1 - 1e-12)).astype(int) @ [order, 1]
+    return np.bincount(cells, minlength=order**2).reshape(order, order) / len(cells)
+
+
 def base_masses(base, alpha, order):
+    if base == "fitted":
+        return fitted_masses(order)[*(alpha[:, ::2].T.astype(int) - 1)]
     if callable(base):
         return np.diff(base(np.arange(order + 1) / order))
     # On three parts, a cell that the last face cuts has half its area inside.
@@ -40,7 +64,7 @@ def base_masses(base, alpha, order):
 
 def evidence(y, orders, prior, concentration):
     """The joint density of the rows and each order, summed over partitions and lattices."""
-    log_prior = -np.log(orders) * (prior.order_prior == "log-uniform")
+    log_prior = -np.log(orders) * (prior.order_prior != "uniform") / (1 + (prior.base == "fitted"))
     rho = np.exp(log_prior) / np.exp(log_prior).sum()
     tables = [
         (base_masses(prior.base, alpha, k), np.exp(log_dirichlets(y, alpha)))
@@ -67,7 +91,8 @@ def assert_mean(draws, expected):
 CASES = {
     "gibbs, shared": (PAIRS, "gibbs", None, jb.Prior(1.0, 12, "uniform", True)),
     "gibbs, cdf": (PAIRS, "gibbs", None, jb.Prior(0.5, 30, base=stats.beta(2, 1).cdf)),
-    "gibbs, own orders": (TRIPLES, "gibbs", None, jb.Prior(max_order=20)),
+    "gibbs, own orders": (TRIPLES, "gibbs", None, jb.Prior(max_order=20, base="symmetric")),
+    "gibbs, fitted": (TRIPLES, "gibbs", None, jb.Prior(max_order=FITTED_ORDER, base="fitted")),
     "gibbs, fixed": (TRIPLES, "gibbs", 5, jb.Prior(2.0)),
     "nuts, cells": (TRIPLES, "nuts", None, jb.Prior(1.0, 7, "uniform", True, "cells")),
     "nuts, fixed": (TRIPLES, "nuts", 5, jb.Prior(base="cells")),
@@ -76,10 +101,7 @@ CASES = {
 
 @pytest.mark.parametrize(
     "case",
-    [
-        pytest.param(case, marks=[pytest.mark.slow] * (case != "gibbs, own orders"))
-        for case in CASES
-    ],
+    [pytest.param(case, marks=[pytest.mark.slow] * (case != "gibbs, fitted")) for case in CASES],
 )
 def test_tiny_problems_match_their_enumerated_posterior(case):
     y, sampler, order, prior = CASES[case]

@@ -111,6 +111,7 @@ def test_atoms_double_until_the_truncation_is_harmless(rng):
         (lambda: jb.Prior(-1.0), "positive"),
         (lambda: jb.Prior(order_prior="poisson"), r"Poisson\(30\)"),
         (lambda: jb.Prior(base="flat"), "symmetric"),
+        (lambda: jb.sample_posterior(KEY, [0.5], (0, 1), prior=jb.Prior(base="fitted")), "random"),
         (lambda: jb.sample_posterior(KEY, [0.5, 2], (0, 1)), r"2.0 \(row 1\)"),
         (lambda: jb.sample_posterior(KEY, [0.5], (0, 1), sampler="hmc"), "sampler"),
         (lambda: jb.sample_posterior(KEY, [0.5], (0, 1), prior=jb.Prior(1e4)), "limit is 1,024"),

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.infer import MCMC, NUTS
+from numpyro.infer import MCMC
 
 from jaxbern.bayes import model
 from jaxbern.bayes.base import read_base
@@ -18,6 +18,7 @@ from jaxbern.bayes.kernel import AtomKernel
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS, Prior
 from jaxbern.bayes.setting import Setting, choose_max_order, make_setting
+from jaxbern.bayes.swaps import SwappingNUTS
 from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
@@ -29,7 +30,7 @@ from jaxbern.inputs.shares import to_shares
 from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.bases import simplex_basis
-from jaxbern.polynomials.lattices import count_components, order_with
+from jaxbern.polynomials.lattices import count_components, exponents, order_with
 
 MAX_NUTS_COMPONENTS = 1000
 """The largest lattice on which NUTS moves every weight."""
@@ -86,7 +87,7 @@ def sample_posterior(
             need NUTS at a fixed order, which by default follows from that of `fit`.
         sampler: `"nuts"` moves the weights by NUTS with the allocations summed out, and `"gibbs"`
             draws them conjugately. `"auto"` is NUTS at a fixed order of up to 1,000 components.
-        sweeps: Gibbs sweeps for each draw. None takes 2 for one variable, and otherwise up to 24.
+        sweeps: Gibbs sweeps for each draw. None takes 2 to 24, by the size of the data.
         progress: whether to show a progress bar. There is none under `jit` or `vmap`.
 
     Raises:
@@ -206,7 +207,7 @@ def _on_lattice(
 ) -> Posterior:
     base, concentration, limits = prior
     table = simplex_basis(known.usable(points), order)
-    kernel = NUTS(model.on_lattice, adapt_mass_matrix=False, target_accept_prob=0.9)
+    kernel = SwappingNUTS(exponents(order, points.shape[1]))
     mcmc = run(kernel, key, table, model.masses(base, order, points.dtype), concentration, limits)
     samples = mcmc.get_samples(group_by_chain=True)
     shape = samples["log_likelihood"].shape

@@ -3,7 +3,7 @@
 The weights are g / sum g, for independent Gamma(a) variables g. At a small a, log g spreads over
 1 / a, while data pin the largest g to within sqrt(g). So NUTS moves an x with
 
-    log g = 2 log softplus(x) - exp(-x / 6),
+    log g = 2 log softplus(x) - exp(-x / 2),
 
 on which both scales are near 1. The sum of the g says nothing about the weights, so its own
 distribution is free: it is made Gamma(sum a + size), which puts g in units of observations.
@@ -23,7 +23,7 @@ from jaxbern.distributions.parameters import not_positive, read_values
 from jaxbern.numerics.precision import float_dtype
 from jaxbern.solvers.roots import increasing_root
 
-_STRETCH = 6.0
+_STRETCH = 2.0
 """Slows the negligible weights, whose U-turns would end a trajectory before the others moved."""
 
 
@@ -36,7 +36,7 @@ def sample_logits(name: str, concentration: ArrayLike, size: ArrayLike = 1.0) ->
     values = read_values(concentration, logits=False)
     not_positive(values, "concentration")
     raw = numpyro.sample(f"{name}_raw", _Raw(jnp.asarray(values, float_dtype(values)), size))
-    logits = jax.nn.log_softmax(_log_gamma(raw)[0])
+    logits = jax.nn.log_softmax(log_gammas(raw)[0])
     numpyro.deterministic(name, jnp.exp(logits))
     return logits
 
@@ -51,7 +51,7 @@ class _Raw(Distribution):
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args=False)
 
     def log_prob(self, value: Array) -> Array:
-        logs, slope = _log_gamma(value)
+        logs, slope = log_gammas(value)
         a, total = self.concentration, self.concentration.sum(axis=-1)
         each = a * logs - gammaln(a) + jnp.log(slope)
         # The sum enters as its distance from its mean, so that float32 sees no large terms cancel.
@@ -70,14 +70,14 @@ class _Raw(Distribution):
         )
 
         def mismatch(x: Array) -> tuple[Array, Array]:
-            value, slope = _log_gamma(x)
+            value, slope = log_gammas(x)
             return value - logs, slope
 
         below, above = -_STRETCH * jnp.log1p(jnp.abs(logs)) - 1, 2 * jnp.exp(logs / 2) + 2
         return increasing_root(mismatch, below, below, above)
 
 
-def _log_gamma(x: Array) -> tuple[Array, Array]:
+def log_gammas(x: Array) -> tuple[Array, Array]:
     """log g and its slope."""
     # Far to the left softplus underflows, and its logarithm is x.
     near = jnp.maximum(x, -40.0)

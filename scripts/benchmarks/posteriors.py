@@ -15,6 +15,8 @@ from numpyro.infer import MCMC, NUTS
 import jaxbern as jb
 from scripts.benchmarks.compositions import DATA, REAL, read
 
+FAITHFUL = Path(__file__).parents[2] / "experiments" / "data" / "faithful.csv"
+
 
 @jax.jit
 def plain_nuts(key, table):
@@ -37,67 +39,68 @@ def plain_nuts(key, table):
     return mcmc.get_samples(True)["weights"], mcmc.get_extra_fields()["diverging"].sum()
 
 
-def _timed(call):
-    """The second call's result and time, and the first call's time."""
-    seconds = []
-    for seed in range(2):
+def _timed(call, repeats=1):
+    """The results of the calls after the first, their total time, and the first call's time."""
+    results, seconds = [], []
+    for seed in range(repeats + 1):
         start = time.perf_counter()
-        result = jax.block_until_ready(call(jax.random.key(seed)))
+        results.append(jax.block_until_ready(call(jax.random.key(seed))))
         seconds.append(time.perf_counter() - start)
-    return result, seconds[1], seconds[0]
+    return results[1:], sum(seconds[1:]), seconds[0]
+
+
+def _size(heights, forgiving=False):
+    """ESS at each point. If `forgiving`, chains that disagree get their own ESS, summed."""
+    heights = np.asarray(heights)
+    if forgiving and split_gelman_rubin(heights).max() > 1.05:
+        return sum(effective_sample_size(chain[None]) for chain in heights)
+    return effective_sample_size(heights)
 
 
 def efficiency():
-    path = Path(__file__).parents[2] / "experiments" / "data" / "faithful.csv"
-    eruptions, waiting = np.loadtxt(path, delimiter=",", skiprows=1).T
     rng = np.random.default_rng(0)
+    eruptions, waiting = np.loadtxt(FAITHFUL, delimiter=",", skiprows=1).T
     samples = {
         "eruptions": (eruptions - 1) / 5,
         "waiting": (waiting - 35) / 70,
         "Beta(2.5, 7), n = 500": rng.beta(2.5, 7, 500),
         "peak on a floor, n = 150": np.append(rng.beta(25, 20, 90), rng.random(60)),
     }
-    prior = jb.Prior(1.0, 150, "uniform", shared_order=True)
     for name, u in samples.items():
-        points = np.quantile(u, [0.1, 0.3, 0.5, 0.7, 0.9])
-        runs = {
-            "random order": _timed(
-                lambda key, u=u: jb.sample_posterior(key, u, (0, 1), None, prior, progress=False)
-            )
-        }
-        order = int(np.median(runs["random order"][0].order))
-        runs["NUTS"] = _timed(
-            lambda key, u=u, k=order: jb.sample_posterior(key, u, (0, 1), k, prior, progress=False)
+        _compare(name, u)
+
+
+def _compare(name, u, repeats=3):
+    points = np.quantile(u, [0.1, 0.3, 0.5, 0.7, 0.9])
+    prior = jb.Prior(1.0, 150, "uniform", shared_order=True)
+
+    def ours(order):
+        return _timed(
+            lambda key: jb.sample_posterior(key, u, (0, 1), order, prior, progress=False), repeats
         )
-        (weights, diverged), *seconds = _timed(lambda key, t=jb.basis(u, order): plain_nuts(key, t))  # noqa: B008
-        heights = np.asarray(weights @ jb.basis(points, order).T)
-        size, disagree = (
-            effective_sample_size(heights).min(),
-            split_gelman_rubin(heights).max() > 1.05,
-        )
-        if disagree:
-            size = sum(effective_sample_size(chain[None]) for chain in heights).min()
-        print(f"\n{name}, order {order}: least ESS of five density values, per second")
-        peer = size / seconds[0]
+
+    runs = {"random order": ours(None)}
+    order = int(np.median([post.order for post in runs["random order"][0]]))
+    runs["NUTS"] = ours(order)
+    table, at_points = jb.basis(u, order), jb.basis(points, order)
+    plain, seconds, _ = _timed(lambda key: plain_nuts(key, table), repeats)
+    peer = sum(_size(weights @ at_points.T, True) for weights, _ in plain).min() / seconds
+    print(f"\n{name}, order {order}: least ESS of five density values, per second")
+    print(f"  {'plain NUTS':<13}{peer:8.1f}, {sum(count for _, count in plain)} divergences")
+    for label, (posts, taken, first) in runs.items():
+        rate = sum(_size(post.pdf(points)) for post in posts).min() / taken
         print(
-            f"  {'plain NUTS':<13}{peer:8.1f}        {seconds[0]:5.1f} s, {diverged} divergences"
-            + ", within chains" * int(disagree)
+            f"  {label:<13}{rate:8.1f}, {rate / peer:.1f}x, {taken / repeats:.1f} s a run, "
+            f"{sum(post.divergences for post in posts)} divergences, first call {first:.0f} s",
+            flush=True,
         )
-        for label, (post, taken, first) in runs.items():
-            rate = effective_sample_size(np.asarray(post.pdf(points))).min() / taken
-            print(
-                f"  {label:<13}{rate:8.1f} {rate / peer:5.1f}x {taken:5.1f} s, "
-                f"{post.divergences} divergences, first call {first:.0f} s",
-                flush=True,
-            )
 
 
 def mixing():
     rng = np.random.default_rng(0)
     alpha = rng.dirichlet(np.full(8, 3.0), 3) * np.array([[40], [60], [90]])
-    path = Path(__file__).parents[2] / "experiments" / "data" / "faithful.csv"
     cases = {
-        "faithful": (np.loadtxt(path, delimiter=",", skiprows=1)[:, 0], (1, 6)),
+        "faithful": (np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)[:, 0], (1, 6)),
         "8 parts, n = 500": (np.array([rng.dirichlet(alpha[k]) for k in rng.choice(3, 500)]), None),
     }
     cases |= {name: (read(name), None) for name in (REAL if DATA.is_dir() else ())}

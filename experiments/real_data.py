@@ -27,14 +27,22 @@ VARIABLES = [
 
 
 def held_out(rows, methods, splits):
-    """Each method's mean log-density, with equal rows in one fold."""
+    """Each method's log-density at each row, with equal rows in one fold; and the rows' groups."""
     groups = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
-    logs = []
+    logs = np.zeros((len(methods), len(rows)))
     for seed in range(splits):
         folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % FOLDS
         for fold in range(FOLDS):
-            logs.append([method(rows[folds != fold], rows[folds == fold]) for method in methods])
-    return np.concatenate(logs, axis=1).mean(axis=1)
+            out = folds == fold
+            logs[:, out] += [method(rows[~out], rows[out]) for method in methods]
+    return logs / splits, groups
+
+
+def report(title, logs, groups):
+    """The standard error of the difference takes each group of equal rows as one observation."""
+    gaps = logs[0] - logs[1]
+    error = np.linalg.norm(np.bincount(groups, gaps - gaps.mean())) / len(gaps)
+    print(f"{title:<34}{logs[0].mean():9.3f}{logs[1].mean():9.3f}{error:9.3f}", flush=True)
 
 
 def ours(support):
@@ -51,7 +59,7 @@ def main():
     parser.add_argument("--only", choices=["variables", "compositions"])
     arguments = parse(parser, "real_data")
     figure, grid = plt.subplots(4, 2, figsize=(12, 11), layout="constrained")
-    print(f"{'Held-out log-density':<34}{'jaxbern':>9}{'kernel':>9}")
+    print(f"{'Held-out log-density':<34}{'jaxbern':>9}{'kernel':>9}{'error':>9}")
     variables = [] if arguments.only == "compositions" else VARIABLES
     for axes, (name, column, support) in zip(grid.flat, variables, strict=False):
         frame = pd.read_csv(DATA / f"{name}.csv")
@@ -60,8 +68,8 @@ def main():
         def peer(train, test, support=support):
             return np.log(np.maximum(kde1d(train, support).pdf(test), 1e-300))
 
-        title, scores = f"{name} {column or ''}", held_out(x, [ours(support), peer], 3)
-        print(f"{title:<34}{scores[0]:9.3f}{scores[1]:9.3f}", flush=True)
+        title = f"{name} {column or ''}"
+        report(title, *held_out(x, [ours(support), peer], 3))
         fit, points = jb.fit(x, support), np.linspace(x.min(), np.quantile(x, 0.98), 500)
         axes.hist(
             x,
@@ -75,8 +83,7 @@ def main():
     for name in [] if arguments.only == "variables" else REAL:
         y = read(name)
         y = y[y.min(axis=1) > 0]
-        scores = held_out(y, [ours(None), dirichlet_kde], 3 if len(y) < 100 else 1)
-        print(f"{name:<34}{scores[0]:9.3f}{scores[1]:9.3f}", flush=True)
+        report(name, *held_out(y, [ours(None), dirichlet_kde], 3 if len(y) < 100 else 1))
     save(figure, arguments)
 
 

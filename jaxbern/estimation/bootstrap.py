@@ -15,8 +15,8 @@ from jaxbern.draws import Draws
 from jaxbern.estimation.fitting import Method, Support, fit
 from jaxbern.estimation.result import Fit
 from jaxbern.inputs.compositions import has_parts
-from jaxbern.inputs.weights import read_column
-from jaxbern.numerics.arrays import as_key, as_size, is_traced
+from jaxbern.inputs.weights import read_column, read_weights
+from jaxbern.numerics.arrays import as_key, as_size, is_traced, namespace
 from jaxbern.numerics.frames import read_labelled
 
 _ELEMENTS_AT_ONCE = 2_000_000
@@ -100,15 +100,18 @@ def bootstrap(
     if draws * sum(leaf.size for leaf in jax.tree.leaves(first)) > _MOST_ELEMENTS:
         raise ValueError(f"The refits would hold over {_MOST_ELEMENTS:,} numbers. Lower draws.")
     rows = len(read_labelled(x, "x")[0] if has_parts(x) else read_column(x, "x"))
-    repeats = None if counts is None else jnp.maximum(read_column(counts, "counts"), 1.0)
-    scale = 1.0 if sample_weight is None else read_column(sample_weight, "sample_weight")
+    repeats, scale = read_weights(x, rows, counts, sample_weight)
+    xp = namespace(repeats, scale)
+    scale = 1.0 if scale is None else xp.where(repeats is None or repeats > 0, scale, 0.0)
+    scale /= xp.max(scale)
+    repeats = None if repeats is None else jnp.maximum(repeats, 1.0)
 
     def refit(key: Array) -> Fit:
         if repeats is None:
             noise = jax.random.exponential(key, (rows,)) + 1e-9
         else:
             noise = jax.random.gamma(key, repeats) / repeats + 1e-9
-        weights = noise * (scale / np.max(scale) if not is_traced(scale) else scale)
+        weights = noise * scale
         return fit(
             x, support, order, method, constraints, counts, weights, base=base, max_order=max_order
         )

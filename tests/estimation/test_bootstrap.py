@@ -30,3 +30,13 @@ def test_counts_vary_as_their_repeated_rows_would(skye):
     assert boot.density.labels == tuple(skye.columns)
     expected = (skye.std(ddof=0) / 100 / np.sqrt(counts.sum()) * 30 / 32).to_numpy()
     assert_allclose(boot.apply(lambda d: d.mean).std(axis=0), expected, rtol=0.15)
+
+
+def test_a_dropped_row_may_have_any_weight(rng):
+    x, counts, weights = rng.random(20), np.r_[0, np.ones(19)], np.r_[np.nan, rng.random(19)]
+    options = {"support": (0, 1), "order": 4, "method": "histogram", "counts": counts}
+    missing, filled = (
+        jb.bootstrap(jax.random.key(0), x, 10, sample_weight=each, **options).draws.weights
+        for each in (weights, np.nan_to_num(weights))
+    )
+    assert_allclose(missing, filled, equal_nan=False)

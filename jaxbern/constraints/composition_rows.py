@@ -15,6 +15,7 @@ from jaxbern.constraints.moments import Constraint, Expectation, Mean
 from jaxbern.constraints.reading import read_limits
 from jaxbern.constraints.rows import LARGEST_ENTRY, LEAST_TOLERANCE
 from jaxbern.constraints.shapes import Shape
+from jaxbern.distributions.dirichlets import atom_means
 from jaxbern.inputs.compositions import Compositions
 from jaxbern.numerics.arrays import Numbers, as_scalar
 from jaxbern.numerics.closures import as_pytree
@@ -65,7 +66,7 @@ def composition_rows(
     functions, targets = [], []
     for constraint in constraints:
         if isinstance(constraint, Mean):
-            functions.append((Partial(_means), Partial(_means)))
+            functions.append((Partial(atom_means), Partial(atom_means)))
             targets.append(_read_mean(constraint, sample, labels))
         elif isinstance(constraint, Expectation):
             pair, target = _read_expectation(constraint, sample, order)
@@ -97,10 +98,6 @@ def least_order(constraint: Mean, sample: Compositions, labels: Labels) -> float
     if floor <= 0 or upper.sum() < 1 - slack or lower.sum() > 1 + slack:
         return math.inf
     return max(1, math.ceil(1 / floor) - len(lower) + 1)
-
-
-def _means(alpha: Array) -> Array:
-    return alpha / alpha.sum(axis=1, keepdims=True)
 
 
 def _read_mean(constraint: Mean, sample: Compositions, labels: Labels) -> _Target:

@@ -23,7 +23,7 @@ from jaxbern.numerics.precision import float_dtype
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER, order_of
-from jaxbern.solvers.projection import MAX_WEIGHTS, project
+from jaxbern.solvers.projection import MAX_PROJECTED, project
 from jaxbern.solvers.simplex_qp import Rows
 from jaxbern.solvers.tilt import tilt
 
@@ -58,9 +58,9 @@ def project_weights(
     Some are usually exactly zero. All else is as for `softmax_weights`.
     """
     numbers = read_values(values, logits=False)
-    if numbers.shape[-1] > MAX_WEIGHTS:
+    if numbers.shape[-1] > MAX_PROJECTED:
         raise ValueError(
-            f"project_weights takes at most {MAX_WEIGHTS:,} weights, not {numbers.shape[-1]:,}. "
+            f"project_weights takes at most {MAX_PROJECTED:,} weights, not {numbers.shape[-1]:,}. "
             "Use softmax_weights."
         )
     return _constrain(project, numbers, support, constraints, log)

@@ -124,9 +124,9 @@ def _tails(base: Any, x: Numbers) -> tuple[Numbers, Numbers]:
     if isinstance(base, SinhLogistic):
         return base.tails(x)
     upper = _UPPER_TAILS.get(type(base), lambda d, x: d.sf(x) if hasattr(d, "sf") else 1 - d.cdf(x))
-    return upper(base, 2 * base.loc - x) if type(base) is dist.Cauchy else base.cdf(x), upper(
-        base, x
-    )
+    # NumPyro's Cauchy cdf rounds the lower tail away.
+    lower = upper(base, 2 * base.loc - x) if type(base) is dist.Cauchy else base.cdf(x)
+    return lower, upper(base, x)
 
 
 def _quantile(base: Any, below: Numbers, above: Numbers) -> Numbers:

@@ -19,7 +19,7 @@ from jaxbern.polynomials.gammas import draw_dirichlet
 
 
 def mean(weights: Array, concentration: Array) -> Array:
-    return jnp.sum(weights[..., None] * _means(concentration), axis=-2)
+    return jnp.sum(weights[..., None] * atom_means(concentration), axis=-2)
 
 
 def covariance(weights: Array, concentration: Array) -> Array:
@@ -28,7 +28,7 @@ def covariance(weights: Array, concentration: Array) -> Array:
     def outer_sum(weights: Array, rows: Array) -> Array:
         return jnp.matmul((weights[..., None] * rows).mT, rows, precision="highest")
 
-    means = _means(concentration)
+    means = atom_means(concentration)
     within = -outer_sum(weights / (concentration.sum(axis=-1) + 1), means)
     # The rows sum to zero, which gives the diagonal with no cancellation.
     diagonal = jnp.eye(means.shape[-1], dtype=bool)
@@ -63,5 +63,5 @@ def expect(function: Callable[[Array], Any], weights: Numbers, concentration: Nu
     return jax.jit(lambda w, alpha: jnp.sum(w * each(alpha), axis=-1))(weights, concentration)
 
 
-def _means(concentration: Array) -> Array:
+def atom_means(concentration: Array) -> Array:
     return concentration / concentration.sum(axis=-1, keepdims=True)

@@ -43,7 +43,7 @@ def choose_order(
             path = fit_at(data, method, _ladder(max(top, 1)))
             fit = select_best(path, abs(jnp.log(path.order / fit.order)))[0]
     else:
-        estimate = interval.smooth(data, max_order and as_order(max_order, interval.MAX_ORDER))
+        estimate = interval.smooth(data, max_order and as_order(max_order, interval.HIGHEST_ORDER))
         data, on_bounds = estimate.data, data.groups.on_bounds
         _warn_of_ambiguity(data)
         if method == "likelihood":

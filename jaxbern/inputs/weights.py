@@ -80,11 +80,15 @@ def row_masses(
     return mass, mass.sum()
 
 
+def capacity(rows: int) -> int:
+    """The next of 3 * 2^k, which are far from the round sizes that samples tend to have."""
+    return 3 * 2 ** (rows // 3).bit_length()
+
+
 def pad_sample(sample: Any) -> Any:
     """A concrete sample, with dropped rows added so that nearby sizes share a compilation."""
     rows, *others = sample.values.shape
-    # Three times a power of two is far from the round sizes that samples tend to have.
-    padding = 0, 3 * 2 ** max(7, (rows // 3).bit_length()) - rows
+    padding = 0, capacity(max(rows, 256)) - rows
     values = np.pad(sample.values, [padding] + [(0, 0)] * len(others), "edge")
     mass = np.ones(rows) if sample.mass is None else sample.mass
     return sample._replace(values=values, mass=np.pad(mass, padding))

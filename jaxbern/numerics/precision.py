@@ -5,6 +5,7 @@ after the context has closed. Elementwise work, sums, loops and gathers with int
 that; matrix products, `argmax` and derivatives do not. Code that needs more goes through `lanes`.
 """
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -31,6 +32,12 @@ def is_plain_number(value: Any) -> bool:
 def rounding(dtype: np.dtype, *arrays: Numbers) -> float:
     """The relative rounding of the coarsest among `dtype` and the floating `arrays`."""
     return max(float(np.finfo(each).eps) for each in (dtype, *map(float_dtype, arrays)))
+
+
+def saturating_exp(logs: Numbers, dtype: np.dtype) -> Numbers:
+    """It stops well short of overflow, so that a long sum of these times a zero tangent is zero."""
+    ceiling = math.log(np.finfo(dtype).max * np.finfo(dtype).eps)
+    return jnp.exp(jnp.minimum(logs, ceiling)).astype(dtype)
 
 
 def first_true(flags: Numbers) -> Numbers:

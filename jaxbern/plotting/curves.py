@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbern.distributions.foreign import log_density, support_of
 from jaxbern.draws import Draws
 from jaxbern.plotting.canvas import DATA_COLOUR, add_legend, name_axes
-from jaxbern.studies.rules import log_density, support_of
 
 _MOST_CURVES = 100
 

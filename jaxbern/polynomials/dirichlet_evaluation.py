@@ -11,7 +11,6 @@ Points must sum to 1 within rounding, and all arrays of one call share one dtype
 """
 
 import functools
-import math
 from typing import Any
 
 import jax
@@ -21,6 +20,7 @@ from jax import Array, lax
 from jax.scipy.special import digamma
 
 from jaxbern.numerics.arrays import dense, moves
+from jaxbern.numerics.precision import saturating_exp
 from jaxbern.polynomials.dirichlet_sums import log_height, log_parts, log_sum
 from jaxbern.polynomials.horner import Polynomial
 
@@ -53,9 +53,7 @@ def terms(
         logs = log_scales + log_height(alpha) - shift
         for part, log in enumerate(log_parts(y)):
             logs = logs + (alpha[..., part] - (1 + lowered.count(part))) * log
-        # Saturating with room to spare keeps a sum over many points times a zero tangent at zero.
-        ceiling = math.log(np.finfo(dtype).max * np.finfo(dtype).eps)
-        return jnp.exp(jnp.minimum(logs, ceiling)).astype(dtype)
+        return saturating_exp(logs, dtype)
 
 
 def _terms_jvp(lowered: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Array, Array]:

@@ -5,7 +5,6 @@ arrays of one call share one dtype.
 """
 
 import functools
-import math
 from typing import Any
 
 import jax
@@ -15,6 +14,7 @@ from jax import Array, lax
 
 from jaxbern.numerics.arrays import dense, moves
 from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.precision import saturating_exp
 from jaxbern.polynomials.binomials import log_binomials
 from jaxbern.polynomials.horner import working_dtype
 from jaxbern.polynomials.points import AnyPoint, Point
@@ -87,9 +87,7 @@ def _chosen_terms(
         log_lower, log_upper = (jnp.maximum(log, floor) for log in point.logs())
         logs = inside.astype(work) * log_lower + (degree - inside).astype(work) * log_upper
         logs = binomials + logs + (log_scales - shift)
-        # Saturating with room to spare keeps a sum over many points times a zero tangent at zero.
-        ceiling = math.log(np.finfo(dtype).max * np.finfo(dtype).eps)
-        return jnp.exp(jnp.minimum(logs, ceiling)).astype(dtype)
+        return saturating_exp(logs, dtype)
 
 
 def _chosen_terms_jvp(

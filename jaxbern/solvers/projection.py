@@ -13,7 +13,7 @@ from jaxbern.numerics.status import Status
 from jaxbern.solvers.implicit import stationary
 from jaxbern.solvers.simplex_qp import Rows, Solution, solve_simplex_qp
 
-MAX_WEIGHTS = 5000
+MAX_PROJECTED = 5000
 
 
 def project(values: Array, rows: Rows, metric: np.ndarray | None = None) -> tuple[Array, Array]:

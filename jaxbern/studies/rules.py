@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbern.distributions.bases import ends_of
-from jaxbern.distributions.interval import IntervalMixture
+from jaxbern.distributions.foreign import log_density, support_of
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.precision import unresolved
 
@@ -46,18 +45,6 @@ class Rule(NamedTuple):
         index = repetition % len(self.nodes) if len(self.nodes) > 1 else 0
         nodes, log_roots, log_truth = (xp.asarray(array)[index] for array in self[:3])
         return self._replace(nodes=nodes, log_roots=log_roots, log_truth=log_truth)
-
-
-def support_of(density: Any) -> tuple[Any, Any]:
-    return (density.low, density.high) if isinstance(density, IntervalMixture) else ends_of(density)
-
-
-def log_density(density: Any, x: Numbers) -> Array:
-    """`log_prob`, and -inf outside the support, where NumPyro's may be anything."""
-    if density.event_shape or isinstance(density, IntervalMixture):
-        return density.log_prob(x)
-    low, high = support_of(density)
-    return jnp.where((x < low) | (x > high), -jnp.inf, density.log_prob(x))
 
 
 def log_truth_at(truth: Any, x: Array) -> Array:

@@ -6,15 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbern.distributions.foreign import log_density, support_of
 from jaxbern.numerics.arrays import Numbers
-from jaxbern.studies.rules import (
-    NODES_PER_PANEL,
-    Rule,
-    log_density,
-    log_truth_at,
-    panel_nodes,
-    support_of,
-)
+from jaxbern.studies.rules import NODES_PER_PANEL, Rule, log_truth_at, panel_nodes
 
 
 class Scores(NamedTuple):

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import Distribution
 
+from jaxbern.distributions.foreign import log_density
 from jaxbern.studies.estimators import recorded
-from jaxbern.studies.rules import Rule, log_density, log_truth_at
+from jaxbern.studies.rules import Rule, log_truth_at
 from jaxbern.studies.scores import Scores, from_logs
 from jaxbern.studies.stages import settle
 

@@ -67,7 +67,7 @@ def test_hundreds_of_atoms_are_solved_in_groups(x64, rng):
 
 
 def test_more_atoms_than_the_limit_is_an_error(rng, monkeypatch):
-    monkeypatch.setattr(driver, "MAX_ATOMS", 14)
+    monkeypatch.setattr(driver, "MAX_FITTED_ATOMS", 14)
     with pytest.raises(ValueError, match="more atoms"):
         jb.fit(rng.dirichlet(np.ones(3), 90), order=400)
 

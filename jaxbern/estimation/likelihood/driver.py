@@ -23,7 +23,7 @@ from jaxbern.estimation.likelihood.searches import Climb, Listed
 from jaxbern.estimation.likelihood.subproblem import MOST_AT_ONCE
 from jaxbern.estimation.result import Fit, Plan, assemble_fit
 from jaxbern.inputs.shares import Shares, merge_ties, to_shares
-from jaxbern.inputs.weights import pad_sample
+from jaxbern.inputs.weights import capacity, pad_sample
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.chunks import in_chunks
 from jaxbern.numerics.derivatives import gate, with_derivative
@@ -38,7 +38,7 @@ from jaxbern.solvers.simplex_qp import Rows
 MAX_LISTED = 100_000
 """The largest lattice that a fit searches whole."""
 
-MAX_ATOMS = 14_336
+MAX_FITTED_ATOMS = 14_336
 _LARGEST_TABLE = 2**22
 _MOST_SEEDS = 2048
 _SPARE = 8
@@ -66,7 +66,7 @@ def fit_likelihood(data: IntervalData | SimplexData, plan: Plan) -> Fit:
             distinct = len(shares.values)
         else:
             shares = merge_ties(shares)
-            distinct = 3 * 2 ** max(5, (len(shares.values) // 3).bit_length())
+            distinct = capacity(max(len(shares.values), 64))
             shares = pad_sample(shares)
         problem = _Problem(shares.values, shares.mass, restore, bounds, entries)
         state = None
@@ -102,7 +102,7 @@ def _capacities(order: int, parts: int, most_atoms: int) -> list[int]:
     count = count_components(order, parts)
     # Atoms lie about a deviation apart, and so there are about this many.
     expected = count_components(math.isqrt(order) + 3, parts)
-    enough = min(count, 16 * -(-most_atoms // 8), MAX_ATOMS * _SPARE // (_SPARE - 1))
+    enough = min(count, 16 * -(-most_atoms // 8), MAX_FITTED_ATOMS * _SPARE // (_SPARE - 1))
     sizes = [min(16 * -(-min(3 * expected, 256) // 16), enough)]
     if count <= 1.5 * sizes[0]:
         return [count]

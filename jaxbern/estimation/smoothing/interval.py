@@ -22,7 +22,7 @@ from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 
-USUAL_ORDER, HIGHER_ORDER, MAX_ORDER = 256, 1024, 4096
+USUAL_ORDER, HIGHER_ORDER, HIGHEST_ORDER = 256, 1024, 4096
 _LEAST_MISFIT = 1e-4
 _NARROW = 20
 """An interval of more interquartile ranges than this is better treated as a line or half-line."""
@@ -131,7 +131,7 @@ def fit_smoothly(estimate: Smoothed, may_grow: bool) -> Fit:
         rows, valid = data.listed_rows(len(values))
         with jax.enable_x64():
             values, status = weights.constrain(values, rows, bins, has(data.constraints, Shape))
-        may_grow &= len(values) < MAX_ORDER and not has(data.constraints, Shape)
+        may_grow &= len(values) < HIGHEST_ORDER and not has(data.constraints, Shape)
         if may_grow and not is_traced(status) and status == Status.INFEASIBLE:
             with jax.enable_x64():
                 higher = weights.write(probabilities, grid.counts, 4 * len(values), 12).weights

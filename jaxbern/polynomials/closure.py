@@ -51,26 +51,28 @@ def close(amounts: Any, total: Any = None) -> Any:
             f"Each row of amounts must be finite, not negative and not all zero{rule}: "
             f"{list_rows(np.asarray(given).reshape(bad.size, -1), bad)}. Drop or mend those rows."
         )
-    shares = xp.where(bad[..., None], np.nan, not_negative(xp, values) / sums[..., None])
-    shares = shares.astype(dtype)
+    shares = (not_negative(xp, values) / xp.where(bad, np.nan, sums)[..., None]).astype(dtype)
     labelled = labelled_like(amounts, shares, "remainder")
     return jnp.asarray(shares) if labelled is None else labelled
 
 
 def row_sums(xp: Any, values: Numbers) -> Numbers:
     """Sums over the last axis. NumPy's do not depend on the order of the parts, to the last bit."""
-    return np.sort(values).sum(axis=-1) if xp is np else values.sum(axis=-1)
+    return np.einsum("...p->...", np.sort(values)) if xp is np else values.sum(axis=-1)
 
 
 def has_negative(xp: Any, values: Numbers, eps: float) -> Numbers:
     """Whether a row has a part below zero by more than rounding, as 1 - 0.9 - 0.1 is not."""
+    if xp is np and values.min(initial=0) == 0:  # NumPy is slow to reduce a short axis.
+        return np.zeros(values.shape[:-1], bool)
     return values.min(axis=-1) < -eps * values.shape[-1] * xp.abs(values.sum(axis=-1))
 
 
 def not_negative(xp: Any, values: Numbers) -> Numbers:
     """`values` with those below zero raised to it. Their derivatives are kept."""
-    below = xp.minimum(values, 0)
-    return values - (below if xp is np else jax.lax.stop_gradient(below))
+    if xp is np:
+        return np.maximum(values, 0)
+    return values - jax.lax.stop_gradient(jnp.minimum(values, 0))
 
 
 def sums_to(sums: Numbers, total: Numbers) -> Numbers:

@@ -179,7 +179,7 @@ def test_the_public_model_after_one_observation_at_zero():
 def test_the_order_keeps_moving_under_a_huge_likelihood(rng):
     prior = jb.Prior(1.0, 150, "uniform", shared_order=True)
     post = jb.sample_posterior(
-        jax.random.key(0), rng.beta(20, 20, 1000), (0, 1), None, prior, progress=False
+        jax.random.key(0), rng.beta(20, 20, 1000), (0, 1), None, prior, sweeps=4, progress=False
     )
     assert post.log_likelihood.min() > 709
     assert all(len(np.unique(chain)) > 3 for chain in post.order)

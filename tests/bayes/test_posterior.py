@@ -18,7 +18,7 @@ KEY = jax.random.key(0)
 
 @pytest.fixture(scope="module")
 def post(eruptions):
-    return jb.sample_posterior(KEY, eruptions, (1, 6), progress=False)
+    return jb.sample_posterior(KEY, eruptions, (1, 6), sweeps=4, progress=False)
 
 
 def test_the_mean_density_is_the_mean_of_the_draws(post):

@@ -1,4 +1,4 @@
-"""How many atoms stand for G, and how many sweeps go into a draw."""
+"""How many atoms stand for G, and how many moves go into a draw."""
 
 import math
 
@@ -37,12 +37,16 @@ def count_atoms(concentration: float, rows: int) -> int:
     return 8 * max(2, math.ceil(needed / 8))
 
 
+def count_transfers(rows: int) -> int:
+    return min(2 * math.isqrt(rows), 64)
+
+
 def sweep_work(atoms: int, rows: int, parts: int) -> int:
     """In elements of the table of rows by atoms. Four chains do about 10^8 a second on a CPU."""
-    return 25_000 + atoms * (rows + 100 * parts)
+    return 25_000 + atoms * (rows + 100 * parts) + count_transfers(rows) * rows
 
 
-def choose_sweeps(atoms: int, rows: int, parts: int) -> int:
+def choose_sweeps(atoms: int, rows: int, parts: int, shared: bool) -> int:
     """More rows mix more slowly, but each draw gets at most a fixed amount of work."""
-    most = 1.8e6 / sweep_work(atoms, rows, parts)
-    return int(np.clip(min(math.sqrt(rows), most), 2, 24))
+    wanted = rows / 70 if shared and parts == 2 else math.sqrt(rows)
+    return int(np.clip(min(wanted, 1.8e6 / sweep_work(atoms, rows, parts)), 2, 24))

@@ -103,7 +103,7 @@ def _start(uniforms: Uniforms, setting: Setting) -> tuple[Record, Array]:
 
 
 def _record(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Record, Array]:
-    labels, log_likelihood = sweep.allocate(uniforms, setting, draw)
+    draw, labels, log_likelihood = sweep.allocate(uniforms, setting, draw)
     return Record(draw, log_likelihood, jnp.array(False)), labels
 
 

@@ -19,6 +19,7 @@ from jaxbern.bayes.chance import Uniforms, choose, choose_by_weight, log_gammas
 from jaxbern.bayes.clusters import gather_clusters, log_heights, row_logs
 from jaxbern.bayes.setting import Setting
 from jaxbern.bayes.split_merge import split_or_merge
+from jaxbern.bayes.transfers import transfer
 from jaxbern.numerics.precision import first_true
 from jaxbern.polynomials.lattices import nearest
 
@@ -59,8 +60,11 @@ def log_densities(setting: Setting, powers: Array, log_weights: Array | float = 
     )
 
 
-def allocate(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Array, Array]:
-    """Each row's atom, and the log-likelihood of `draw`. A row picks a block, and then its atom."""
+def allocate(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Draw, Array, Array]:
+    """`draw` after some transfers of weight, each row's atom, and the log-likelihood.
+
+    A row picks a block of atoms, and then one in it.
+    """
     padding = 0, -setting.atoms % _BLOCK
     powers = jnp.pad(draw.atoms.powers, [padding, (0, 0)])
     logs = log_densities(
@@ -69,13 +73,16 @@ def allocate(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Array, A
     blocks = len(logs) // _BLOCK
     top = logs.max(axis=0)
     weights = jnp.exp((logs - top).astype(jnp.float32))
+    factors = transfer(uniforms, weights[: setting.atoms], jnp.exp(draw.log_weights))
+    draw = draw._replace(log_weights=draw.log_weights + jnp.log(factors))
+    weights *= jnp.pad(factors, padding).astype(jnp.float32)[:, None]
     weights = weights.reshape(blocks, _BLOCK, -1)
     coarse, fine = (each.astype(jnp.float32) for each in uniforms(top.shape, top.shape))
     block, total = choose_by_weight(weights.sum(axis=1), coarse)
     # Selecting vectorises, and a gather does not.
     within: Any = sum(jnp.where(block == k, each, 0) for k, each in enumerate(weights))
     labels = block * _BLOCK + choose_by_weight(within, fine)[0]
-    return labels, jnp.sum(top + jnp.log(total))
+    return draw, labels, jnp.sum(top + jnp.log(total))
 
 
 def update(uniforms: Uniforms, setting: Setting, draw: Draw, labels: Array) -> Draw:

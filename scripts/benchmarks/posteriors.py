@@ -103,6 +103,7 @@ def mixing():
         "faithful": (np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)[:, 0], (1, 6)),
         "8 parts, n = 500": (np.array([rng.dirichlet(alpha[k]) for k in rng.choice(3, 500)]), None),
     }
+    cases["normal, n = 2,000"] = rng.normal(size=2000), None
     cases |= {name: (read(name), None) for name in (REAL if DATA.is_dir() else ())}
     print("\nDefault settings: the log-likelihood and seven density values; time with compilation")
     for name, arguments in cases.items():
@@ -119,13 +120,17 @@ def mixing():
 
 
 def growth():
-    print("\n3 parts, 4 chains, 40 sweeps")
+    def run(key, y):
+        prior = jb.Prior(atoms=48)
+        return jb.sample_posterior(key, y, prior=prior, warmup=0, draws=20, sweeps=2)
+
+    print("\n3 parts, 48 atoms, 4 chains, 40 sweeps, under jit")
     for rows in [10**3, 10**4, 10**5]:
         y = np.random.default_rng(0).dirichlet([3.3, 5.1, 2.4], rows)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            _, seconds, _ = _timed(
-                lambda key, y=y: jb.sample_posterior(
-                    key, y, warmup=0, draws=20, sweeps=2, progress=False
-                )
-            )
-        print(f"  n = {rows:>7,}: {seconds / 40 * 1e3:6.1f} ms a sweep", flush=True)
+        compiled = jax.jit(run).lower(jax.random.key(0), y).compile()
+        seconds = _timed(lambda key, f=compiled, y=y: f(key, y))[1]
+        print(
+            f"  n = {rows:>7,}: {seconds / 40 * 1e3:6.1f} ms a sweep, "
+            f"{compiled.memory_analysis().temp_size_in_bytes / 1e6:.0f} MB",
+            flush=True,
+        )

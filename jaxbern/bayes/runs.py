@@ -1,0 +1,171 @@
+"""Runs of NumPyro's MCMC, from prepared arrays to a `Posterior`."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.infer import MCMC
+
+from jaxbern.bayes import model
+from jaxbern.bayes.effort import choose_sweeps, count_atoms, sweep_work
+from jaxbern.bayes.kernel import AtomKernel
+from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
+from jaxbern.bayes.prior import MAX_ATOMS
+from jaxbern.bayes.setting import Setting
+from jaxbern.bayes.swaps import SwappingNUTS
+from jaxbern.distributions.mixture import Mixture
+from jaxbern.numerics.status import Status
+from jaxbern.polynomials.bases import simplex_basis
+from jaxbern.polynomials.lattices import count_components, exponents
+
+_MOST_ELEMENTS = 5 * 10**8
+_WORTH_A_PILOT = 1.2e9
+
+
+class Run(NamedTuple):
+    chains: int
+    warmup: int
+    draws: int
+    progress: bool
+
+    def __call__(self, kernel: Any, key: Array, *arguments: Any, **options: Any) -> MCMC:
+        mcmc = MCMC(
+            kernel,
+            num_warmup=self.warmup,
+            num_samples=self.draws,
+            num_chains=self.chains,
+            chain_method="vectorized",
+            progress_bar=self.progress,
+        )
+        # NumPyro's own products would be in TF32 on a GPU.
+        with jax.default_matmul_precision("highest"):
+            mcmc.run(key, *arguments, **options)
+        return mcmc
+
+
+class Known(NamedTuple):
+    """What a `Posterior` takes from the data."""
+
+    template: Mixture
+    rows: Array
+    status: Array
+    log_units: Array
+    """What the data's own scale adds to the log-likelihood."""
+
+    def posterior(
+        self, components: dict[str, Array], log_likelihood: Array, **fields: Any
+    ) -> Posterior:
+        shape, ok = log_likelihood.shape, self.status == Status.OK
+        draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape), self.template)
+        components["_values"] = jnp.where(ok, components["_values"], jnp.nan)
+        log_likelihood += self.log_units
+        return Posterior(
+            draws=draws._replace(**components),
+            log_likelihood=jnp.where(ok, log_likelihood, jnp.nan),
+            rows=jnp.asarray(self.rows),
+            status=jnp.asarray(self.status),
+            max_order=0,
+            **fields,
+        )
+
+    def usable(self, points: Array) -> Array:
+        """A failed lane samples from a stand-in."""
+        return jnp.where(self.status == Status.OK, points, 1 / points.shape[1])
+
+
+def run_on_lattice(
+    key: Array, known: Known, points: Array, prior: tuple[Any, ...], order: int, run: Run
+) -> Posterior:
+    """NUTS on every weight. `prior` holds the base, M or its prior, and the constraints' rows."""
+    _require_memory(run.chains * run.draws * count_components(order, points.shape[1]))
+    sample = _on_lattice if run.progress else _on_lattice_compiled
+    return sample(key, known, points, prior, order, run)
+
+
+def run_on_atoms(
+    key: Array,
+    known: Known,
+    setting: Setting,
+    nuts: bool,
+    sweeps: int | None,
+    run: Run,
+    may_grow: bool,
+) -> Posterior:
+    """Gibbs sweeps. If `may_grow`, the atoms double until they resolve G."""
+    rows, parts = setting.points.shape
+    sample = _on_atoms if run.progress else _on_atoms_compiled
+    while True:
+        _require_memory(setting.atoms * max(rows, run.chains * run.draws * parts))
+        count = sweeps or choose_sweeps(setting.atoms, rows, parts, setting.shared)
+        posterior = sample(key, known, setting, nuts, count, run)
+        if not may_grow or 2 * setting.atoms > MAX_ATOMS or posterior.unresolved <= MOST_UNRESOLVED:
+            return posterior
+        setting = dataclasses.replace(setting, atoms=2 * setting.atoms)
+
+
+def after_pilot(
+    key: Array, known: Known, setting: Setting, sweeps: int | None, run: Run
+) -> Setting:
+    """Under a fitted base, M ranges from 1 to 20. A long run first finds its number of atoms."""
+    size = setting.atoms, len(setting.points), setting.parts
+    sweeps = sweeps or choose_sweeps(*size, setting.shared)
+    if (run.warmup + run.draws) * sweeps * sweep_work(*size) < _WORTH_A_PILOT:
+        return setting
+    _require_memory(setting.atoms * len(setting.points))
+    pilot = _on_atoms_compiled(key, known, setting, False, 2, Run(2, 200, 200, False))
+    atoms = count_atoms(np.quantile(pilot.concentration, 0.75), len(setting.points))
+    return dataclasses.replace(setting, atoms=min(atoms, MAX_ATOMS))
+
+
+def _on_lattice(
+    key: Array, known: Known, points: Array, prior: tuple[Any, ...], order: int, run: Run
+) -> Posterior:
+    base, concentration, limits = prior
+    table = simplex_basis(known.usable(points), order)
+    kernel = SwappingNUTS(exponents(order, points.shape[1]))
+    mcmc = run(kernel, key, table, model.masses(base, order, points.dtype), concentration, limits)
+    samples = mcmc.get_samples(group_by_chain=True)
+    shape = samples["log_likelihood"].shape
+    return known.posterior(
+        {"_values": samples["weights"].astype(points.dtype)},
+        samples["log_likelihood"],
+        order=jnp.full(shape, order),
+        concentration=jnp.broadcast_to(samples.get("concentration", concentration), shape),
+        diverging=mcmc.get_extra_fields(group_by_chain=True)["diverging"],
+        unresolved=jnp.zeros(()),
+    )
+
+
+def _on_atoms(
+    key: Array, known: Known, setting: Setting, nuts: bool, sweeps: int, run: Run
+) -> Posterior:
+    setting = dataclasses.replace(setting, points=known.usable(setting.points))
+    setting = jax.tree.map(jnp.asarray, setting)
+    mcmc = run(AtomKernel(sweeps, nuts, known.rows.dtype), key, setting)
+    draw, log_likelihood, diverging = mcmc.get_samples(group_by_chain=True)
+    weights, orders = jnp.exp(draw.log_weights), draw.atoms.powers.sum(axis=-1) + 1
+    orders, ranked = jax.lax.sort((orders, weights), num_keys=1)
+    median = jnp.min(orders, axis=-1, where=jnp.cumsum(ranked, axis=-1) >= 0.5, initial=np.inf)
+    return known.posterior(
+        {"_values": weights, "concentration": draw.atoms.powers + 1},
+        log_likelihood,
+        order=median.astype(int),
+        concentration=draw.concentration,
+        diverging=diverging,
+        unresolved=jnp.minimum(len(known.rows) * draw.leftover, 1).mean(),
+    )
+
+
+_on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(4, 5))
+_on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))
+
+
+def _require_memory(elements: int) -> None:
+    if elements > _MOST_ELEMENTS:
+        raise ValueError(
+            f"The sampler needs arrays of {elements:,} numbers, and the limit is "
+            f"{_MOST_ELEMENTS:,}. Use fewer rows, or fewer draws with more sweeps for each."
+        )

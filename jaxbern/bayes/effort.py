@@ -37,13 +37,14 @@ def count_atoms(concentration: float, rows: int) -> int:
     return 8 * max(2, math.ceil(needed / 8))
 
 
-def count_transfers(rows: int) -> int:
-    return min(2 * math.isqrt(rows), 64)
+def count_transfers(rows: int, parts: int) -> int:
+    """With more parts, atoms overlap too little for transfers to repay their time."""
+    return min(2 * math.isqrt(rows), 64) if parts == 2 else 0
 
 
 def sweep_work(atoms: int, rows: int, parts: int) -> int:
     """In elements of the table of rows by atoms. Four chains do about 10^8 a second on a CPU."""
-    return 25_000 + atoms * (rows + 100 * parts) + count_transfers(rows) * rows
+    return 25_000 + atoms * (rows + 100 * parts) + count_transfers(rows, parts) * rows
 
 
 def choose_sweeps(atoms: int, rows: int, parts: int, shared: bool) -> int:

@@ -17,6 +17,7 @@ from jaxbern.bayes.atom_moves import move_orders, move_pairs
 from jaxbern.bayes.base import Atoms
 from jaxbern.bayes.chance import Uniforms, choose, choose_by_weight, log_gammas
 from jaxbern.bayes.clusters import gather_clusters, log_heights, row_logs
+from jaxbern.bayes.effort import count_transfers
 from jaxbern.bayes.setting import Setting
 from jaxbern.bayes.split_merge import split_or_merge
 from jaxbern.bayes.transfers import transfer
@@ -61,7 +62,7 @@ def log_densities(setting: Setting, powers: Array, log_weights: Array | float = 
 
 
 def allocate(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Draw, Array, Array]:
-    """`draw` after some transfers of weight, each row's atom, and the log-likelihood.
+    """`draw` after any transfers of weight, each row's atom, and the log-likelihood.
 
     A row picks a block of atoms, and then one in it.
     """
@@ -73,9 +74,10 @@ def allocate(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Draw, Ar
     blocks = len(logs) // _BLOCK
     top = logs.max(axis=0)
     weights = jnp.exp((logs - top).astype(jnp.float32))
-    factors = transfer(uniforms, weights[: setting.atoms], jnp.exp(draw.log_weights))
-    draw = draw._replace(log_weights=draw.log_weights + jnp.log(factors))
-    weights *= jnp.pad(factors, padding).astype(jnp.float32)[:, None]
+    if moves := count_transfers(len(top), setting.parts):
+        factors = transfer(uniforms, weights[: setting.atoms], jnp.exp(draw.log_weights), moves)
+        draw = draw._replace(log_weights=draw.log_weights + jnp.log(factors))
+        weights *= jnp.pad(factors, padding).astype(jnp.float32)[:, None]
     weights = weights.reshape(blocks, _BLOCK, -1)
     coarse, fine = (each.astype(jnp.float32) for each in uniforms(top.shape, top.shape))
     block, total = choose_by_weight(weights.sum(axis=1), coarse)

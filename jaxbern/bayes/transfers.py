@@ -9,10 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbern.bayes.chance import Uniforms
-from jaxbern.bayes.effort import count_transfers
 
 
-def transfer(uniforms: Uniforms, table: Array, weights: Array) -> Array:
+def transfer(uniforms: Uniforms, table: Array, weights: Array, moves: int) -> Array:
     """What multiplies each weight. `table` is in proportion to weight x density: (atoms, rows)."""
     rows = table.shape[1]
 
@@ -34,4 +33,4 @@ def transfer(uniforms: Uniforms, table: Array, weights: Array) -> Array:
         return (jnp.where(taken, moved, factors), jnp.where(taken, mixture + change, mixture)), None
 
     start = jnp.ones_like(weights), table.sum(axis=0)
-    return lax.scan(move, start, uniforms((count_transfers(rows), 6))[0])[0][0]
+    return lax.scan(move, start, uniforms((moves, 6))[0])[0][0]

@@ -11,7 +11,9 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.mcmc import MCMCKernel
 
 from jaxbern.bayes import sweep
+from jaxbern.bayes.allocation import allocate, log_densities
 from jaxbern.bayes.chance import Uniforms
+from jaxbern.bayes.clusters import row_logs
 from jaxbern.bayes.setting import Setting
 from jaxbern.bayes.sweep import Draw
 from jaxbern.numerics.derivatives import constant
@@ -103,7 +105,7 @@ def _start(uniforms: Uniforms, setting: Setting) -> tuple[Record, Array]:
 
 
 def _record(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Record, Array]:
-    draw, labels, log_likelihood = sweep.allocate(uniforms, setting, draw)
+    draw, labels, log_likelihood = allocate(uniforms, setting, draw)
     return Record(draw, log_likelihood, jnp.array(False)), labels
 
 
@@ -127,7 +129,7 @@ def _as_sticks(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Draw, 
     order = jnp.argsort(jnp.log(-jnp.log(uniform)) - draw.log_weights)
     atoms, logs = jax.tree.map(lambda each: each[order], (draw.atoms, draw.log_weights))
     sticks = logs[:-1] - lax.associative_scan(jnp.logaddexp, logs, reverse=True)[1:]
-    table = sweep.log_densities(setting, atoms.powers).T
+    table = log_densities(setting, atoms.powers, row_logs(setting)).T
     table = jnp.exp(table - table.max(axis=1, keepdims=True))
     return draw._replace(atoms=atoms), sticks, table
 

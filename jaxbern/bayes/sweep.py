@@ -1,11 +1,11 @@
-"""One chain's Gibbs sweep, in float64.
+"""The next G of one chain, given each row's atom, in float64.
 
 Given clusters of sizes n_c, G is Dirichlet(n_1, ..., n_K, M) on their atoms and on a fresh DP(M).
 The spare atoms are that process's first sticks, and the last of them takes what is left. The
 sampler is exact unless two rows fall on that last atom at once.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +15,14 @@ from jax.scipy.special import gammaln
 
 from jaxbern.bayes.atom_moves import move_orders, move_pairs
 from jaxbern.bayes.base import Atoms
-from jaxbern.bayes.chance import Uniforms, choose, choose_by_weight, log_gammas
-from jaxbern.bayes.clusters import gather_clusters, log_heights, row_logs
-from jaxbern.bayes.effort import count_transfers
+from jaxbern.bayes.chance import Uniforms, choose, log_gammas
+from jaxbern.bayes.clusters import gather_clusters, row_logs
 from jaxbern.bayes.setting import Setting
 from jaxbern.bayes.split_merge import split_or_merge
-from jaxbern.bayes.transfers import transfer
 from jaxbern.numerics.precision import first_true
 from jaxbern.polynomials.lattices import nearest
 
 _FIRST_CLUSTERS = 8
-_BLOCK = 8
 
 
 class Draw(NamedTuple):
@@ -51,40 +48,6 @@ def first_draw(uniforms: Uniforms, setting: Setting) -> Draw:
     # The near corner of a cell is always inside the simplex.
     atoms = atoms._replace(offsets=jax.tree.map(lambda a: a / setting.parts, atoms.offsets))
     return Draw(atoms, log_weights, concentration, low * 0)
-
-
-def log_densities(setting: Setting, powers: Array, log_weights: Array | float = 0.0) -> Array:
-    """Shape (atoms, n)."""
-    left = jnp.column_stack([powers, log_heights(setting, powers) + log_weights])
-    return jnp.maximum(left, -1e200) @ jnp.pad(
-        row_logs(setting).T, [(0, 1), (0, 0)], constant_values=1
-    )
-
-
-def allocate(uniforms: Uniforms, setting: Setting, draw: Draw) -> tuple[Draw, Array, Array]:
-    """`draw` after any transfers of weight, each row's atom, and the log-likelihood.
-
-    A row picks a block of atoms, and then one in it.
-    """
-    padding = 0, -setting.atoms % _BLOCK
-    powers = jnp.pad(draw.atoms.powers, [padding, (0, 0)])
-    logs = log_densities(
-        setting, powers, jnp.pad(draw.log_weights, padding, constant_values=-np.inf)
-    )
-    blocks = len(logs) // _BLOCK
-    top = logs.max(axis=0)
-    weights = jnp.exp((logs - top).astype(jnp.float32))
-    if moves := count_transfers(len(top), setting.parts):
-        factors = transfer(uniforms, weights[: setting.atoms], jnp.exp(draw.log_weights), moves)
-        draw = draw._replace(log_weights=draw.log_weights + jnp.log(factors))
-        weights *= jnp.pad(factors, padding).astype(jnp.float32)[:, None]
-    weights = weights.reshape(blocks, _BLOCK, -1)
-    coarse, fine = (each.astype(jnp.float32) for each in uniforms(top.shape, top.shape))
-    block, total = choose_by_weight(weights.sum(axis=1), coarse)
-    # Selecting vectorises, and a gather does not.
-    within: Any = sum(jnp.where(block == k, each, 0) for k, each in enumerate(weights))
-    labels = block * _BLOCK + choose_by_weight(within, fine)[0]
-    return draw, labels, jnp.sum(top + jnp.log(total))
 
 
 def update(uniforms: Uniforms, setting: Setting, draw: Draw, labels: Array) -> Draw:

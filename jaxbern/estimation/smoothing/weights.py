@@ -1,6 +1,7 @@
 """From the bins' probabilities to the weights of a Bernstein density that meets the constraints."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -98,9 +99,18 @@ def describe(xp: Any, weights: Numbers, points: Point, observed: Numbers, *, bin
     roots = xp.sqrt(xp.einsum("k,kb", weights, bin_masses(bins, order)) / widths)
     information = xp.diff(roots) ** 2 @ (widths[1:] + widths[:-1]) / 2 * (4 * bins / np.pi) ** 2
     effective = xp.clip(xp.ceil(0.9 + information / 4), 1, order).astype(np.int32)
-    lower, upper = map(xp.log, points)
-    logs = (lower - upper)[:, None] * np.arange(order) + log_binomials(order - 1)
-    logs += (order - 1) * upper[:, None]
-    return effective, observed @ xp.log(
-        order * xp.einsum("gk,k", xp.exp(xp.maximum(logs, -200)), weights)
+    return effective, observed @ xp.log(_heights(xp, weights, points))
+
+
+def _heights(xp: Any, weights: Numbers, points: Point) -> Numbers:
+    """The density, with nothing to compile. A run of terms shares one exponential."""
+    order, run = len(weights), math.gcd(len(weights), 16)
+    lower, upper = (xp.log(each) for each in points)
+    binomials = log_binomials(order - 1).reshape(-1, run)
+    steps, starts = np.arange(run)[:, None], np.arange(0, order, run)[:, None]
+    within = xp.exp(xp.maximum(steps * lower + (run - 1 - steps) * upper, -400))
+    shared = xp.exp(
+        xp.maximum(starts * lower + (order - run - starts) * upper + binomials[:, :1], -200)
     )
+    scaled = weights.reshape(-1, run) * np.exp(binomials - binomials[:, :1])
+    return order * xp.sum(shared * xp.einsum("rs,sg->rg", scaled, within), axis=0)

@@ -32,7 +32,7 @@ def coverage(truth, points, quantity):
 
 
 def posterior(key, x):
-    return jb.sample_posterior(key, x, chains=1, warmup=150, draws=400, sweeps=3)
+    return jb.sample_posterior(key, x, chains=1, warmup=300, draws=700)
 
 
 def print_row(name, n, study):

@@ -36,7 +36,7 @@ def sample_logits(name: str, concentration: ArrayLike, size: ArrayLike = 1.0) ->
     values = read_values(concentration, logits=False)
     not_positive(values, "concentration")
     raw = numpyro.sample(f"{name}_raw", _Raw(jnp.asarray(values, float_dtype(values)), size))
-    logits = jax.nn.log_softmax(log_gammas(raw)[0])
+    logits = jax.nn.log_softmax(log_amounts(raw)[0])
     numpyro.deterministic(name, jnp.exp(logits))
     return logits
 
@@ -51,7 +51,7 @@ class _Raw(Distribution):
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args=False)
 
     def log_prob(self, value: Array) -> Array:
-        logs, slope = log_gammas(value)
+        logs, slope = log_amounts(value)
         a, total = self.concentration, self.concentration.sum(axis=-1)
         each = a * logs - gammaln(a) + jnp.log(slope)
         # The sum enters as its distance from its mean, so that float32 sees no large terms cancel.
@@ -70,14 +70,14 @@ class _Raw(Distribution):
         )
 
         def mismatch(x: Array) -> tuple[Array, Array]:
-            value, slope = log_gammas(x)
+            value, slope = log_amounts(x)
             return value - logs, slope
 
         below, above = -_STRETCH * jnp.log1p(jnp.abs(logs)) - 1, 2 * jnp.exp(logs / 2) + 2
         return increasing_root(mismatch, below, below, above)
 
 
-def log_gammas(x: Array) -> tuple[Array, Array]:
+def log_amounts(x: Array) -> tuple[Array, Array]:
     """log g and its slope."""
     # Far to the left softplus underflows, and its logarithm is x.
     near = jnp.maximum(x, -40.0)

@@ -122,3 +122,14 @@ def test_atoms_double_until_the_truncation_is_harmless(rng):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_rows_in_several_chunks_keep_their_own_atoms(rng):
+    x = np.sort(np.r_[rng.beta(8, 40, 3000), rng.beta(40, 8, 6001)])
+    post = jb.sample_posterior(
+        KEY, x, (0, 1), chains=1, warmup=100, draws=20, sweeps=1, progress=False
+    )
+    assert_allclose(post.log_likelihood, post.pointwise_log_likelihood().sum(axis=-1), rtol=1e-4)
+    assert_allclose(post.density.cdf(0.5), 1 / 3, atol=0.01)

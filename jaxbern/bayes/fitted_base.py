@@ -71,7 +71,7 @@ class FittedBase:
     def draw(self, uniforms: Uniforms, order: Array) -> Atoms:
         last = at_largest(self.fitted.centre)
         uniform, tail, pick = uniforms(*((len(order), k) for k in (len(last), FREEDOM // 2, 1)))
-        fitted = self.fitted.place(jnp, to_normal(uniform[:, 1:]), tail)
+        fitted = self.fitted.place(to_normal(uniform[:, 1:]), tail)
         places = order[:, None] * jnp.where(pick < self.flat, flat_shares(uniform), fitted)
         powers = jnp.where(last, 0.0, jnp.floor(places * (1 - 1e-12)))
         return Atoms(powers + last * (order - 1 - over_parts(powers))[:, None], places - powers)

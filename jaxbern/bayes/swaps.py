@@ -15,6 +15,7 @@ from numpyro.infer import NUTS
 from numpyro.infer.util import potential_energy
 
 from jaxbern.bayes import model
+from jaxbern.bayes.chance import choose
 from jaxbern.bayes.weights import log_amounts
 
 _SWAPS = 12
@@ -40,8 +41,7 @@ class SwappingNUTS(NUTS):
         def propose(carry: tuple[Array, Array], uniform: Array) -> tuple[Any, None]:
             # A pair is chosen in proportion to its total weight, which the swap leaves as it is.
             raw, energy = carry
-            totals = jnp.cumsum(jax.nn.softmax(log_amounts(raw)[0]))
-            first = jnp.sum(totals[:-1] < uniform[0])
+            first = choose(log_amounts(raw)[0], uniform[0])
             second = neighbours[first, (uniform[1] * neighbours.shape[1]).astype(int)]
             swapped = raw.at[first].set(raw[second]).at[second].set(raw[first])
             proposed = potential(state.z | {site: swapped})

@@ -8,7 +8,7 @@ proportion to their weights split their total uniformly, so the prior leaves no 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbern.bayes.chance import Uniforms
+from jaxbern.bayes.chance import Uniforms, choose_by_weight
 
 
 def transfer(uniforms: Uniforms, table: Array, weights: Array, moves: int) -> Array:
@@ -19,8 +19,7 @@ def transfer(uniforms: Uniforms, table: Array, weights: Array, moves: int) -> Ar
         factors, mixture = carry
         # Two atoms that might both hold one row are likely to overlap.
         row = (uniform[0] * rows).astype(jnp.int32)
-        running = jnp.cumsum(table[:, row] * factors)
-        one, other = (jnp.sum(running[:-1] < u * running[-1]) for u in uniform[1:3])
+        one, other = choose_by_weight((table[:, row] * factors)[:, None], uniform[1:3])[0]
         total = weights[one] * factors[one] + weights[other] * factors[other]
         step = total * (2 * uniform[3] - 1) * (1 + rows * total) ** (-uniform[4] / 4)
         up, down = step / weights[one], step / weights[other]

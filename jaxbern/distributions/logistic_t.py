@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from scipy.linalg import helmert
@@ -40,12 +41,10 @@ class LogisticT(NamedTuple):
         tail = (FREEDOM + len(t)) / 2 * jnp.log(1 + sum(t**2) / FREEDOM)
         return self.log_height - tail - sum(logs)
 
-    def place(self, xp: Any, normal: Numbers, uniform: Numbers) -> Numbers:
+    def place(self, normal: Array, uniform: Array) -> Array:
         """Draws, each from parts - 1 normal variates and `FREEDOM` / 2 uniform ones."""
-        chi_square = -2 * xp.log(uniform.prod(axis=-1, keepdims=True))
-        logs = self.centre + (normal * xp.sqrt(FREEDOM / chi_square)) @ self.spread
-        amounts = xp.exp(logs - logs.max(axis=-1, keepdims=True))
-        return amounts / amounts.sum(axis=-1, keepdims=True)
+        chi_square = -2 * jnp.log(uniform.prod(axis=-1, keepdims=True))
+        return jax.nn.softmax(self.centre + (normal * jnp.sqrt(FREEDOM / chi_square)) @ self.spread)
 
 
 @numpy_or_lanes

@@ -29,7 +29,7 @@ from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.lattices import lattice
 from jaxbern.polynomials.operators import bernstein_operator, simplex_operator
 from jaxbern.studies.results import Comparison, Study
-from jaxbern.studies.simulation import simulate
+from jaxbern.studies.simulation import load_study, simulate
 from jaxbern.studies.untraced import Untraced
 
 __all__ = [
@@ -66,6 +66,7 @@ __all__ = [
     "fit",
     "fit_path",
     "lattice",
+    "load_study",
     "minimize",
     "model",
     "pdca",

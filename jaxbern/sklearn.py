@@ -40,9 +40,11 @@ class BernsteinDensity(DensityMixin, BaseEstimator):
         constraints: Constraints = (),
         base: Any = None,
         max_order: int | None = None,
+        point_masses: Any = "auto",
     ) -> None:
         self.support, self.order, self.method = support, order, method
         self.constraints, self.base, self.max_order = constraints, base, max_order
+        self.point_masses = point_masses
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`sample_weight` is relative, as survey weights are. `y` is ignored."""

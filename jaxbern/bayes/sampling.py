@@ -20,13 +20,16 @@ from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.estimation.fitting import Support
 from jaxbern.estimation.methods import prepare
-from jaxbern.estimation.orders import choose_order
+from jaxbern.estimation.orders import order_of_default
 from jaxbern.inputs.shares import to_shares
 from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
 from jaxbern.polynomials.lattices import count_components, order_with
 
 MAX_NUTS_COMPONENTS = 1000
 """The largest lattice on which NUTS moves every weight."""
+
+_NARROW_ORDER = 256
+"""A sample that needs more on its interval gets a fitted base."""
 
 _TRACED_COMPONENTS = 64
 _DEFAULT = Prior()
@@ -124,8 +127,10 @@ def _order_for_constraints(data: Any, prior: Prior) -> tuple[int, Any]:
     """Twice the default fit's order, which leaves the weights room to vary, and its data."""
     most = order_with(MAX_NUTS_COMPONENTS + 1, data.parts) - 1
     most = min(most, prior.max_order or most)
-    if not is_traced(data.sample, data.constraints):
-        fit, seen = choose_order(data, "likelihood", None)
-        if not is_traced(fit.order):
-            return min(most, 2 * int(fit.order) + 4), seen
+    if not is_traced(data.sample, data.constraints) and not is_traced(
+        order := order_of_default(data)
+    ):
+        if order > _NARROW_ORDER and isinstance(data, IntervalData) and data.base is None:
+            return _order_for_constraints(data.on_base("fitted"), prior)
+        return min(most, 2 * int(order) + 4), data
     return min(most, prior.max_order or order_with(_TRACED_COMPONENTS, data.parts)), data

@@ -38,6 +38,15 @@ def given_centre(
     return next((as_scalar(value, "The centre") for value in values if value is not None), None)
 
 
+def named_values(constraints: list[Any]) -> list[Numbers]:
+    """The points of the support that the constraints name."""
+    named = [each.mode for each in constraints if isinstance(each, Unimodal)]
+    for each in constraints:
+        if isinstance(each, Mean | Quantile):
+            named += [each.value, each.at_least, each.at_most]
+    return [as_scalar(value, "A target") for value in named if value is not None]
+
+
 def read_demands(
     constraints: list[Any], centre: Numbers | None, sample: Sample, opened: tuple[bool, bool]
 ) -> Demands:

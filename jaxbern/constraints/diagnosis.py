@@ -26,9 +26,13 @@ _OWN_RULES: dict[type, str] = {
 
 
 def explain_bad_target(constraints: list[Any], targets: list[Target], frame: Frame) -> str:
-    """Name the first constraint whose numbers make no sense."""
     with jax.enable_x64():
         valid = np.asarray(rows_in_lanes(targets, frame, 1)[1])
+    return explain_invalid(constraints, targets, valid)
+
+
+def explain_invalid(constraints: list[Any], targets: list[Target], valid: np.ndarray) -> str:
+    """Name the first constraint whose numbers make no sense."""
     # A bad mean spoils a variance's row too, so blame the variance last.
     index = min(np.flatnonzero(~valid), key=lambda k: isinstance(constraints[k], Variance))
     if isinstance(constraints[index], Unimodal):

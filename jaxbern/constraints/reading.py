@@ -49,11 +49,17 @@ def list_constraints(constraints: Any, shapes: bool = False) -> list[Any]:
 
 
 def read_targets(
-    constraints: list[Any], low: Numbers, high: Numbers, base: Any, mode: Numbers | None
+    constraints: list[Any],
+    low: Numbers,
+    high: Numbers,
+    base: Any,
+    mode: Numbers | None,
+    points: Numbers | None = None,
 ) -> list[Target]:
     """One `Target` for each constraint. Their numbers are judged later, with the rows.
 
-    Over a base they are on the unit scale. `mode` serves a `Unimodal` that names none.
+    Over a base they are on the unit scale. `mode` serves a `Unimodal` that names none. A
+    caller with a quadrature rule of its own gives its `points`, and takes the moments itself.
     """
     cut = None if base is None else Cut(base, low, high)
     xp = jnp if is_traced(low, high) else np
@@ -63,6 +69,8 @@ def read_targets(
 
     @functools.cache
     def nodes() -> Numbers:
+        if points is not None:
+            return points
         return nodes_between(xp, low, high) if cut is None else cut.nodes()
 
     def read(constraint: Any) -> tuple[type, bool, Any, Any, Any]:
@@ -82,7 +90,7 @@ def read_targets(
         if kind is Expectation:
             return kind, exact, limits[0], limits[1], values_at(constraint, nodes())
         detail = _known_mean(constraints) if kind is Variance else None
-        if cut is not None:
+        if cut is not None and points is None:
             kind, detail = Expectation, nodes() if detail is None else (nodes() - detail) ** 2
         return kind, exact, limits[0], limits[1], detail
 

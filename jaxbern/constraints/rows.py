@@ -51,7 +51,7 @@ def constraint_rows(targets: list[Target], frame: Frame, order: int) -> tuple[Ro
     for target in targets:
         own_frame = frame._replace(rounding=jnp.maximum(frame.rounding, target.rounding))
         own = _BUILDERS[target.kind](target, own_frame, order)
-        least, most = _limits(target)
+        least, most = limits_of(target)
         sound = (least <= most) & (least < jnp.inf) & (most > -jnp.inf)
         for row in own:
             sound &= (jnp.abs(row.matrix) <= LARGEST_ENTRY).all() & (row.lower <= row.upper).all()
@@ -71,7 +71,7 @@ def rows_in_lanes(targets: list[Target], frame: Frame, order: int) -> tuple[Rows
     return with_derivative((rows, valid), valid.all(), build, targets, frame, elements=elements)
 
 
-def _limits(target: Target, rescale: Callable[[Array], Array] = jnp.asarray) -> tuple[Array, ...]:
+def limits_of(target: Target, rescale: Callable[[Array], Array] = jnp.asarray) -> tuple[Array, ...]:
     least = -jnp.inf if target.at_least is None else target.at_least
     most = jnp.inf if target.at_most is None else target.at_most
     return _if_finite(rescale, least), _if_finite(rescale, most)
@@ -89,14 +89,14 @@ def _row(entries: ArrayLike, lower: ArrayLike, upper: ArrayLike, tolerance: Arra
 
 
 def _mean_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
-    least, most = _limits(target, frame.to_unit)
+    least, most = limits_of(target, frame.to_unit)
     return [_row(component_moments(order, np.float64)[0], least, most, frame.blur)]
 
 
 def _variance_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
     means, variances = component_moments(order, np.float64)
     width = frame.high - frame.low
-    least, most = _limits(target, lambda limit: limit / width / width)
+    least, most = limits_of(target, lambda limit: limit / width / width)
     entries = variances + (means - frame.to_unit(jnp.asarray(target.detail))) ** 2
     # Moving points by the blur changes a variance by about that times the deviation.
     deviation = jnp.sqrt(jnp.clip(jnp.where(least > 0, least, most), variances[0], 0.25))
@@ -139,7 +139,7 @@ def _quantile_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
 
 def _sides(target: Target) -> list[tuple[Array, float, float]]:
     """Each limit, with the bounds on the constrained quantity minus that limit."""
-    least, most = _limits(target)
+    least, most = limits_of(target)
     if target.exact:
         return [(least, 0.0, 0.0)]
     sides = [] if target.at_least is None else [(least, 0.0, np.inf)]
@@ -147,7 +147,7 @@ def _sides(target: Target) -> list[tuple[Array, float, float]]:
 
 
 def _signed_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
-    return [_row(shapes.SIGNED_ROWS[target.kind](order), 0, np.inf, 0)]
+    return [_row(shapes.signed_rows(target.kind, order), 0, np.inf, 0)]
 
 
 def _symmetry_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
@@ -163,7 +163,7 @@ def _mode_rows(target: Target, frame: Frame, order: int) -> list[Rows]:
 
 
 _BUILDERS: dict[type, Callable[[Target, Frame, int], list[Rows]]] = {
-    **dict.fromkeys(shapes.SIGNED_ROWS, _signed_rows),
+    **dict.fromkeys(shapes.SIGNS, _signed_rows),
     shapes.Symmetric: _symmetry_rows,
     shapes.Unimodal: _mode_rows,
     Mean: _mean_rows,

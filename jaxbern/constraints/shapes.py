@@ -5,7 +5,6 @@ one of the density.
 """
 
 import dataclasses
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -65,13 +64,19 @@ def _differences(order: int, times: int) -> np.ndarray:
     return np.diff(np.eye(order), times, axis=0)
 
 
-SIGNED_ROWS: dict[type, Callable[[int], np.ndarray]] = {
-    Increasing: lambda order: _differences(order, 1),
-    Decreasing: lambda order: -_differences(order, 1),
-    Convex: lambda order: _differences(order, 2),
-    Concave: lambda order: -_differences(order, 2),
+SIGNS: dict[type, tuple[int, int]] = {
+    Increasing: (1, 1),
+    Decreasing: (-1, 1),
+    Convex: (1, 2),
+    Concave: (-1, 2),
 }
-"""Rows that must not be negative."""
+"""The sign of a derivative, and which derivative it is."""
+
+
+def signed_rows(shape: type, order: int) -> np.ndarray:
+    """Rows that must not be negative."""
+    sign, derivative = SIGNS[shape]
+    return sign * _differences(order, derivative)
 
 
 def symmetry_rows(order: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.scipy.special import gammaincc, ndtr
 
 from jaxbern.distributions.sinh_logistic import SinhLogistic
+from jaxbern.distributions.spline import Spline
 from jaxbern.numerics.arrays import Numbers, library
 from jaxbern.polynomials.points import Point
 from jaxbern.polynomials.quadrature import off_the_ends, unit_rule
@@ -71,10 +72,8 @@ class Cut(NamedTuple):
 
     def nodes(self) -> Numbers:
         """The nodes of the deep quadrature rule, on a new first axis. None is on a bound."""
-        xp, info = library(self), np.finfo(self.low.dtype)
         unit = unit_rule(deep=True)[0].reshape(-1, *[1] * self.low.ndim).astype(self.low.dtype)
-        low, high = (xp.clip(end, -info.max / 2, info.max / 2) for end in (self.low, self.high))
-        return off_the_ends(xp, self.place(Point(unit, unit[::-1])), low, high)
+        return off_the_ends(library(self), self.place(Point(unit, unit[::-1])), self.low, self.high)
 
     def _at_ends(self) -> tuple[Sequence[Numbers], Sequence[Numbers]]:
         """The base's two tails at the low end, and at the high."""
@@ -98,6 +97,8 @@ def _mass(first: Sequence[Numbers], second: Sequence[Numbers]) -> Numbers:
 
 def read_base(base: Any) -> Any:
     """A user's base, checked for form."""
+    if isinstance(base, Spline):
+        return base
     leaves = jax.tree.leaves(base)
     shape = getattr(base, "batch_shape", np.shape(leaves[0]) if leaves else ())
     if (
@@ -121,7 +122,7 @@ def ends_of(base: Any) -> tuple[Any, Any]:
 
 
 def _tails(base: Any, x: Numbers) -> tuple[Numbers, Numbers]:
-    if isinstance(base, SinhLogistic):
+    if isinstance(base, SinhLogistic | Spline):
         return base.tails(x)
     upper = _UPPER_TAILS.get(type(base), lambda d, x: d.sf(x) if hasattr(d, "sf") else 1 - d.cdf(x))
     # NumPyro's Cauchy cdf rounds the lower tail away.
@@ -130,7 +131,7 @@ def _tails(base: Any, x: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def _quantile(base: Any, below: Numbers, above: Numbers) -> Numbers:
-    if isinstance(base, SinhLogistic):
+    if isinstance(base, SinhLogistic | Spline):
         return base.between(below, above)
     # Many of NumPyro's quantile functions need TensorFlow Probability, and none takes a tail.
     return _search(base, jnp.log(below) - jnp.log(above))

@@ -3,15 +3,13 @@
 import math
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
 from jaxbern.distributions import unit
 from jaxbern.distributions.bases import ends_of, read_base
-from jaxbern.distributions.interval import IntervalMixture, unit_quantile
+from jaxbern.distributions.interval import IntervalMixture, open_uniform, unit_quantile
 from jaxbern.distributions.parameters import choose_values, read_parameters
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.evaluation import evaluate, log_evaluate
@@ -92,7 +90,5 @@ class Bernstein(IntervalMixture):
         return unit.find_logit(self.weights.astype(log_below.dtype), log_below, log_above)
 
     def _unit_sample(self, key: Array, shape: tuple[int, ...]) -> Point:
-        # Half a step keeps the draws off the bounds, where the density may be 0.
-        uniform = jax.random.uniform(key, shape + self.batch_shape, self.low.dtype)
-        uniform += jnp.finfo(uniform.dtype).eps / 2
+        uniform = open_uniform(key, shape + self.batch_shape, self.low.dtype)
         return unit_quantile(self, uniform, 1 - uniform)

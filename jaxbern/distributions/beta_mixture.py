@@ -28,10 +28,9 @@ class BetaMixture(IntervalMixture):
     _leaves = (*IntervalMixture._leaves, "concentration")
     concentration: Array
 
-    def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
-        """E[function(X)] for an elementwise function."""
+    def _expect(self, function: Callable[[Array], ArrayLike]) -> Array:
         if self.base is not None:
-            return super().expect(function)
+            return super()._expect(function)
 
         def of_one(low: Array, high: Array, weights: Array, concentration: Array) -> Array:
             return dirichlets.expect(

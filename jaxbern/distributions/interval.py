@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from numpyro.distributions import constraints
 
 from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.mixture import Mixture
+from jaxbern.distributions.point_masses import PointMasses, read_point_masses
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
 from jaxbern.numerics.precision import float_dtype, is_plain_number, rounding, to_rounding
 from jaxbern.polynomials.points import Point
@@ -22,13 +23,15 @@ from jaxbern.polynomials.quadrature import divergence, nodes_between, unit_rule
 class IntervalMixture(Mixture):
     """Subclasses supply the methods that raise here."""
 
-    _leaves = (*Mixture._leaves, "low", "high", "_ceiling", "base")
+    _leaves = (*Mixture._leaves, "low", "high", "_ceiling", "base", "_masses")
     low: Array
     high: Array
     base: Any = None
     """If there is one, u is its cdf within (low, high), and either end may be infinite."""
     _ceiling: Array | None = None
     """For a part of a composition: a value above this is a percentage, passed by mistake."""
+    _masses: PointMasses | None = None
+    """The private methods are those of the continuous part, and the public ones add these."""
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -46,55 +49,102 @@ class IntervalMixture(Mixture):
         )
 
     @property
-    @jax.jit
-    def mean(self) -> Array:
-        if self.base is not None:
-            return self.expect(lambda x: x)
-        return self.low + (self.high - self.low) * self._unit_moments()[0]
+    def point_masses(self) -> tuple[Array, Array]:
+        """The values that have a probability of their own, and those probabilities.
+
+        A batch, or a traced density, pads both to one length with probabilities of 0.
+        """
+        if self._masses is None:
+            return (jnp.zeros((*self.batch_shape, 0), self.low.dtype),) * 2
+        values, probabilities, _ = self._masses
+        if self.batch_shape or is_traced(values, probabilities):
+            return values, probabilities
+        held = np.asarray(probabilities) > 0
+        return jnp.asarray(np.asarray(values)[held]), jnp.asarray(np.asarray(probabilities)[held])
 
     @property
-    @jax.jit
+    def continuous(self) -> Self:
+        """The distribution of the rows that are on no point mass."""
+        return self._replace(_masses=None)
+
+    def with_point_masses(self, values: ArrayLike, probabilities: ArrayLike) -> Self:
+        """`continuous`, mixed with point masses whose `probabilities` sum to less than 1."""
+        return self._replace(_masses=read_point_masses(values, probabilities, self.low, self.high))
+
+    @property
+    def mean(self) -> Array:
+        return self._all_moments()[0]
+
+    @property
     def variance(self) -> Array:
-        if self.base is not None:
-            centre = jnp.where(jnp.isfinite(self.mean), self.mean, 0)
-            return self.expect(lambda x: (x - centre) ** 2)
-        width = self.high - self.low
-        return width * (width * self._unit_moments()[1])
+        return self._all_moments()[1]
 
     def pdf(self, value: ArrayLike) -> Array:
-        """The density: 0 outside the support, NaN at NaN."""
-        return self._pdf(self._read(value))
+        """The density: 0 outside the support, NaN at NaN. At a point mass, its probability."""
+        return (
+            self._pdf(self._read(value)) if self._masses is None else jnp.exp(self.log_prob(value))
+        )
 
     def log_prob(self, value: ArrayLike) -> Array:
-        """The log-density, finite wherever the density is positive, however small."""
-        return self._log_prob(self._read(value))
+        """The logarithm of `pdf`, finite wherever that is positive, however small."""
+        x = self._read(value)
+        return self._log_prob(x) if self._masses is None else self._masses.log_prob(self, x)
 
     def cdf(self, value: ArrayLike) -> Array:
         """P(X <= value)."""
-        return self._tail(self._read(value), upper=False)
+        return self._whole_tail(self._read(value), upper=False)
 
     def sf(self, value: ArrayLike) -> Array:
         """P(X > value), with full relative precision in the upper tail."""
-        return self._tail(self._read(value), upper=True)
+        return self._whole_tail(self._read(value), upper=True)
 
     def icdf(self, q: ArrayLike) -> Array:
         """The inverse of `cdf`: NaN outside [0, 1]."""
-        return self._quantile(self._read(q), upper=False)
+        return self._whole_quantile(self._read(q), upper=False)
 
     def isf(self, q: ArrayLike) -> Array:
         """The inverse of `sf`."""
-        return self._quantile(self._read(q), upper=True)
+        return self._whole_quantile(self._read(q), upper=True)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Draws with shape `(*sample_shape, *batch_shape)`."""
-        return self._sample(key, tuple(sample_shape))
+        if self._masses is None:
+            return self._sample(key, tuple(sample_shape))
+        return self.icdf(open_uniform(key, (*sample_shape, *self.batch_shape), self.low.dtype))
 
     def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
         """E[function(X)] for an elementwise function, by the quadrature of `Expectation`."""
-        nodes = (
-            nodes_between(jnp, self.low, self.high) if self.base is None else self._cut().nodes()
+        return (
+            self._expect(function) if self._masses is None else self._masses.expect(self, function)
         )
+
+    def _all_moments(self) -> tuple[Array, Array]:
+        return self._moments() if self._masses is None else self._masses.moments(self)
+
+    def _whole_tail(self, x: Array, upper: bool) -> Array:
+        return self._tail(x, upper) if self._masses is None else self._masses.tail(self, x, upper)
+
+    def _whole_quantile(self, q: Array, upper: bool) -> Array:
+        if self._masses is None:
+            return self._quantile(q, upper)
+        return self._masses.quantile(self, q, upper)
+
+    @jax.jit
+    def _moments(self) -> tuple[Array, Array]:
+        """The mean and the variance."""
+        if self.base is None:
+            (mean, variance), width = self._unit_moments(), self.high - self.low
+            return self.low + width * mean, width * (width * variance)
+        mean = self._expect(lambda x: x)
+        return mean, self._expect(lambda x: (x - jnp.where(jnp.isfinite(mean), mean, 0)) ** 2)
+
+    def _expect(self, function: Callable[[Array], ArrayLike]) -> Array:
+        nodes = self._nodes()
         return self._average(jnp.broadcast_to(function(nodes), nodes.shape))
+
+    def _nodes(self) -> Array:
+        """Of the quadrature rule, on a new first axis."""
+        return nodes_between(jnp, self.low, self.high) if self.base is None else self._cut().nodes()
 
     @jax.jit
     def _average(self, values: Array) -> Array:
@@ -133,7 +183,11 @@ class IntervalMixture(Mixture):
 
     def _describe_support(self) -> str:
         base = "" if self.base is None else f", base={type(self.base).__name__}"
-        return f"low={self.low:g}, high={self.high:g}{base}"
+        return f"low={self.low:g}, high={self.high:g}{base}{self._describe_masses()}"
+
+    def _describe_masses(self) -> str:
+        pairs = [f"{value:g}: {held:.3g}" for value, held in zip(*self.point_masses, strict=True)]
+        return f", point_masses={{{', '.join(pairs)}}}" if pairs else ""
 
     def _read(self, value: ArrayLike) -> Numbers:
         points = as_numbers(value, "value")
@@ -148,8 +202,8 @@ class IntervalMixture(Mixture):
     def _mistaken(self, value: Numbers) -> Numbers:
         return self._ceiling is not None and (value > self._ceiling) & (value < np.inf)
 
-    def _locate(self, value: Array) -> tuple[Point, Array, Array, Array]:
-        """The point on the unit scale, log dx/du, and whether it is below or above the support."""
+    def _inside(self, value: Array) -> tuple[Array, Array, Array]:
+        """`value`, or a stand-in in the support; and whether it is below or above the support."""
         dtype = float_dtype(value, self.low)
         eps = rounding(dtype, value, self.low)
         value, low, high = (array.astype(dtype) for array in (value, self.low, self.high))
@@ -158,24 +212,26 @@ class IntervalMixture(Mixture):
         value = jnp.where(self._mistaken(value), jnp.nan, value)
         floor, ceiling = to_rounding(low, high, eps)
         below, above = self._sound & (value < floor), self._sound & (value > ceiling)
-        # A stand-in keeps an infinity out of the gradient.
+        # The stand-in keeps an infinity out of the gradient.
         if self.base is None:
-            value, width = jnp.where(below | above, low, value), high - low
-            return (
-                Point((value - low) / width, (high - value) / width),
-                jnp.log(width),
-                below,
-                above,
-            )
+            return jnp.where(below | above, low, value), below, above
         below, above = (
             past | (self._sound & (value == end))
             for past, end in [(below, -jnp.inf), (above, jnp.inf)]
         )
         value = jnp.where(below | above, jnp.clip(1, low, high), value)
-        value, cut = (
-            jnp.where(value < low, low, jnp.where(value > high, high, value)),
-            self._cut(dtype),
-        )
+        return jnp.where(value < low, low, jnp.where(value > high, high, value)), below, above
+
+    def _locate(self, value: Array) -> tuple[Point, Array, Array, Array]:
+        """The point on the unit scale, log dx/du, and whether it is below or above the support."""
+        value, below, above = self._inside(value)
+        dtype = value.dtype
+        low, high = self.low.astype(dtype), self.high.astype(dtype)
+        if self.base is None:
+            width = high - low
+            point = Point((value - low) / width, (high - value) / width)
+            return point, jnp.log(width), below, above
+        cut = self._cut(dtype)
         # Far in a tail u underflows. The floor keeps the log-density finite there.
         floors = (jnp.where(jnp.isinf(end), np.finfo(dtype).tiny, 0) for end in (low, high))
         point = Point(
@@ -216,6 +272,12 @@ class IntervalMixture(Mixture):
     @functools.partial(jax.jit, static_argnames="shape")
     def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         return self._place(self._unit_sample(key, shape))
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def open_uniform(key: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """Half a step keeps the draws off the bounds, where a density may be 0."""
+    return jax.random.uniform(key, shape, dtype) + jnp.finfo(dtype).eps / 2
 
 
 @jax.custom_jvp

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbern.distributions.spline import Spline
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_order, is_traced, namespace
 from jaxbern.numerics.precision import explain_unresolved, float_dtype, is_plain_number, unresolved
 from jaxbern.polynomials.binomials import MAX_ORDER
@@ -31,17 +32,20 @@ def read_parameters(
     ends = (end for end, is_plain in zip((low, high), plain, strict=True) if not is_plain)
     dtype = float_dtype(values, *ends)
     order = as_order(values.shape[-1], MAX_ORDER)
-    batch = np.broadcast_shapes(
-        values.shape[:-1], low.shape, high.shape, *map(np.shape, jax.tree.leaves(base))
+    shapes = (
+        [base.batch_shape] if isinstance(base, Spline) else map(np.shape, jax.tree.leaves(base))
     )
+    batch = np.broadcast_shapes(values.shape[:-1], low.shape, high.shape, *shapes)
 
     with np.errstate(all="ignore"):
         low, high, bad_support = _read_ends(low, high, dtype, bounded=base is None)
     values = normalise(values, dtype, logits)
     if is_traced(bad_support):
         values = jnp.where(bad_support[..., None], jnp.nan, values)
-    others = jax.tree.map(lambda leaf: as_leaf(leaf, batch, dtype), (low, high, base))
-    return as_leaf(values, (*batch, order), dtype), *others
+    own_axes = slice(-1, None) if isinstance(base, Spline) else slice(0)
+    base = jax.tree.map(lambda leaf: as_leaf(leaf, batch + np.shape(leaf)[own_axes], dtype), base)
+    low, high = (as_leaf(end, batch, dtype) for end in (low, high))
+    return as_leaf(values, (*batch, order), dtype), low, high, base
 
 
 def read_values(values: Any, logits: bool) -> Numbers:

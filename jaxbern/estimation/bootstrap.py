@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,11 +13,11 @@ from jax import Array
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.draws import Draws
-from jaxbern.estimation.fitting import Method, Support, fit
+from jaxbern.estimation.fitting import Method, Support, default_estimator, fit, read_problem
 from jaxbern.estimation.result import Fit
 from jaxbern.inputs.compositions import has_parts
 from jaxbern.inputs.weights import read_column, read_weights
-from jaxbern.numerics.arrays import as_key, as_size, is_traced, namespace
+from jaxbern.numerics.arrays import Numbers, as_key, as_size, is_traced, namespace
 from jaxbern.numerics.frames import read_labelled
 
 _ELEMENTS_AT_ONCE = 2_000_000
@@ -71,6 +72,7 @@ def bootstrap(
     sample_weight: Any = None,
     base: Any = None,
     max_order: int | None = None,
+    point_masses: Any = "auto",
 ) -> Bootstrap:
     """Refit the base, the order and the weights `draws` times. The keywords are those of `fit`.
 
@@ -82,39 +84,21 @@ def bootstrap(
         as_size(draws, "number of draws", 2, 10**6),
         list_constraints(constraints, True),
     )
-    first = fit(
-        x,
-        support,
-        order,
-        method,
-        constraints,
-        counts,
-        sample_weight,
-        base=base,
-        max_order=max_order,
-    )
-    if not first.density.event_shape:
-        # The refits are traced, so they cannot find for themselves that they need these.
-        base = "fitted" if base is None and first.density.base is not None else base
-        max_order = first.density.order if order is None else None
+    options = {"base": base, "max_order": max_order, "point_masses": point_masses}
+    first = fit(x, support, order, method, constraints, counts, sample_weight, **options)
     if draws * sum(leaf.size for leaf in jax.tree.leaves(first)) > _MOST_ELEMENTS:
         raise ValueError(f"The refits would hold over {_MOST_ELEMENTS:,} numbers. Lower draws.")
-    rows = len(read_labelled(x, "x")[0] if has_parts(x) else read_column(x, "x"))
-    repeats, scale = read_weights(x, rows, counts, sample_weight)
-    xp = namespace(repeats, scale)
-    scale = 1.0 if scale is None else xp.where(repeats is None or repeats > 0, scale, 0.0)
-    scale /= xp.max(scale)
-    repeats = None if repeats is None else jnp.maximum(repeats, 1.0)
+    data = read_problem(x, support, method, constraints, counts, sample_weight, base)
+    default = default_estimator(data, order, method, max_order, point_masses)
+    refit: Callable[[Array], Fit]
+    if default is not None:
+        refit, rows = default.fit, len(default.summary.intervals.mass)
+    else:
+        rows = len(read_labelled(x, "x")[0] if has_parts(x) else read_column(x, "x"))
+        weigh = _weigher(rows, *read_weights(x, rows, counts, sample_weight))
 
-    def refit(key: Array) -> Fit:
-        if repeats is None:
-            noise = jax.random.exponential(key, (rows,)) + 1e-9
-        else:
-            noise = jax.random.gamma(key, repeats) / repeats + 1e-9
-        weights = noise * scale
-        return fit(
-            x, support, order, method, constraints, counts, weights, base=base, max_order=max_order
-        )
+        def refit(key: Array) -> Fit:
+            return fit(x, support, order, method, constraints, counts, weigh(key), **options)
 
     batches = -(-draws * rows // _ELEMENTS_AT_ONCE)
     keys = jax.random.split(key, (batches, -(-draws // batches)))
@@ -126,3 +110,22 @@ def bootstrap(
         warnings.warn(f"Failed refits are left out.\n{fits.message}", RuntimeWarning, stacklevel=2)
         fits = fits[np.flatnonzero(fits.ok)]
     return Bootstrap(first, fits, failures)
+
+
+def _weigher(
+    rows: int, counts: Numbers | None, sample_weight: Numbers | None
+) -> Callable[[Array], Array]:
+    """From a key to a refit's `sample_weight`."""
+    xp = namespace(counts, sample_weight)
+    scale = (
+        1.0 if sample_weight is None else xp.where(counts is None or counts > 0, sample_weight, 0.0)
+    )
+    scale /= xp.max(scale)
+    repeats = None if counts is None else jnp.maximum(counts, 1.0)
+
+    def weigh(key: Array) -> Array:
+        if repeats is None:
+            return (jax.random.exponential(key, (rows,)) + 1e-9) * scale
+        return (jax.random.gamma(key, repeats) / repeats + 1e-9) * scale
+
+    return weigh

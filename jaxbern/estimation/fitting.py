@@ -7,12 +7,17 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.domains.reading import read_data
 from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
-from jaxbern.estimation.methods import METHODS, fit_at, prepare
+from jaxbern.data.ties import read_named_masses
+from jaxbern.estimation.default import HIGHEST_ORDER, DefaultFit
+from jaxbern.estimation.methods import METHODS, anchor, fit_at
 from jaxbern.estimation.orders import choose_order
 from jaxbern.estimation.result import Fit, Plan
+from jaxbern.estimation.smoothing.simplex import fit_smoothly
 from jaxbern.estimation.wls import MAX_FIT_ORDER
 from jaxbern.inputs.compositions import Simplex
 from jaxbern.numerics.arrays import as_order, as_size, is_traced
@@ -35,6 +40,7 @@ def fit(
     *,
     base: Any = None,
     max_order: int | None = None,
+    point_masses: Any = "auto",
 ) -> Fit:
     """Estimate a Bernstein density from one variable, or from compositions.
 
@@ -68,12 +74,19 @@ def fit(
         ValueError: on bad input or infeasible constraints. Under `jit` or `vmap`, a fault in
             traced values gives `ok = False` and NaN weights in that lane instead.
     """
-    if order is not None and max_order is not None:
-        raise ValueError("Give an order, or a max_order under which the data choose one; not both.")
-    orders = None if order is None else (order,)
-    return _fit(
-        x, support, orders, (), method, constraints, (counts, sample_weight), base, max_order
-    )
+    data = read_problem(x, support, method, constraints, counts, sample_weight, base)
+    default = default_estimator(data, order, method, max_order, point_masses)
+    if default is not None:
+        return _settled(default.fit(), data, 0)
+    data, limit = anchor(data, base), _limit(data, method)
+    if order is not None:
+        plan = Plan((as_order(order, limit),), ())
+        return _settled(fit_at(data, method, plan), data, plan.top)
+    most = None if max_order is None else as_size(max_order, "max_order", 1, limit)
+    if method == "likelihood" and isinstance(data, SimplexData):
+        return _settled(fit_smoothly(data, most), data, data.largest_order)
+    result = choose_order(data, method, most)
+    return _settled(result, data, getattr(result.density, "order", data.largest_order))
 
 
 def fit_path(
@@ -100,43 +113,62 @@ def fit_path(
         raise ValueError("orders is empty.")
     if len(listed) > MAX_ORDERS:
         raise ValueError(f"A path takes at most {MAX_ORDERS:,} orders. Space them out.")
-    return _fit(
-        x, support, listed, (len(listed),), method, constraints, (counts, sample_weight), base
-    )
+    data = anchor(read_problem(x, support, method, constraints, counts, sample_weight, base), base)
+    plan = Plan(tuple(as_order(order, _limit(data, method)) for order in listed), (len(listed),))
+    return _settled(fit_at(data, method, plan), data, plan.top)
 
 
-def _fit(
+def read_problem(
     x: Any,
     support: Support,
-    orders: tuple[Any, ...] | None,
-    shape: tuple[int, ...],
     method: str,
     constraints: Constraints,
-    weights: tuple[Any, Any],
+    counts: Any,
+    sample_weight: Any,
     base: Any,
-    max_order: int | None = None,
-) -> Fit:
+) -> IntervalData | SimplexData:
+    """Checked data and constraints, which `method` can take."""
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f'method must be "likelihood", "histogram" or "wls", not {method!r}.')
-    data = prepare(x, support, list_constraints(constraints, shapes=True), *weights, base=base)
+    data = read_data(
+        x, support, list_constraints(constraints, shapes=True), counts, sample_weight, base
+    )
     if method == "wls" and isinstance(data, SimplexData):
         raise ValueError('"wls" needs the cdf of one variable. Fit compositions by "likelihood".')
     if method == "histogram" and data.constraints:
         raise ValueError('"histogram" has no freedom to meet constraints. Use "likelihood".')
-    limit = min(MAX_FIT_ORDER, data.largest_order) if method == "wls" else data.largest_order
-    if orders is None:
-        most = None if max_order is None else as_size(max_order, "max_order", 1, limit)
-        result, data = choose_order(data, method, most)
-        top = getattr(result.density, "order", data.largest_order)
-    else:
-        plan = Plan(tuple(as_order(order, limit) for order in orders), shape)
-        result, top = fit_at(data, method, plan), plan.top
+    return data
+
+
+def default_estimator(
+    data: IntervalData | SimplexData,
+    order: int | None,
+    method: str,
+    max_order: int | None,
+    point_masses: Any,
+) -> DefaultFit | None:
+    """The default fit of one variable, if the arguments ask for that."""
+    if order is not None and max_order is not None:
+        raise ValueError("Give an order, or a max_order under which the data choose one; not both.")
+    is_interval = isinstance(data, IntervalData)
+    if is_interval and max_order is not None:
+        max_order = as_size(max_order, "max_order", 1, HIGHEST_ORDER)
+    is_default = is_interval and order is None and method == "likelihood"
+    named = read_named_masses(point_masses, data.given if is_default else None)
+    return DefaultFit(data, max_order, named) if is_default else None  # type: ignore[arg-type]
+
+
+def _limit(data: IntervalData | SimplexData, method: str) -> int:
+    return min(MAX_FIT_ORDER, data.largest_order) if method == "wls" else data.largest_order
+
+
+def _settled(result: Fit, data: IntervalData | SimplexData, top: int) -> Fit:
+    """A plain call raises if no fit succeeded. `top` is the highest order that was tried."""
     if is_traced(result.status):
         return result
-
     statuses = np.asarray(result.status)
     if np.any(statuses == Status.OK):
         return result
-    if np.ptp(statuses) == 0:
+    if np.ptp(statuses) == 0 and statuses.flat[0] != Status.MISFIT:
         raise ValueError(data.explain(Status(statuses.flat[0]), top))
     raise ValueError(f"The fit failed: {result.message}.")

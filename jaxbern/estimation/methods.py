@@ -4,15 +4,18 @@ import dataclasses
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.domains.reading import read_data
 from jaxbern.constraints.domains.simplex import SimplexData
+from jaxbern.estimation.default import DefaultFit
 from jaxbern.estimation.histogram import fit_histogram
 from jaxbern.estimation.least_squares import fit_least_squares
 from jaxbern.estimation.likelihood.driver import fit_likelihood
 from jaxbern.estimation.result import Fit, Plan
-from jaxbern.estimation.smoothing.interval import with_mode
+from jaxbern.methods.smooth.shapes import highest
+from jaxbern.numerics.arrays import is_traced
 
 METHODS: dict[str, Any] = {
     "likelihood": fit_likelihood,
@@ -24,12 +27,21 @@ METHODS: dict[str, Any] = {
 def prepare(
     x: Any, support: Any, constraints: list[Any], *weights: Any, base: Any = None
 ) -> IntervalData | SimplexData:
-    """`read_data`, with the mode found and the base fitted where those are wanted."""
-    data = read_data(x, support, constraints, *weights, base=base)  # type: ignore[misc]
+    """`read_data`, ready for a fit at a given order."""
+    return anchor(read_data(x, support, constraints, *weights, base=base), base)  # type: ignore[misc]
+
+
+def anchor(data: IntervalData | SimplexData, base: Any) -> IntervalData | SimplexData:
+    """With the mode found and the base fitted, where those are wanted."""
     if isinstance(data, SimplexData) or data.base is not None:
         return data
-    data = with_mode(data)
+    if data.lacks_mode:
+        mode = _highest(DefaultFit(data.unconstrained()).fit().density.base)
+        data = data.with_mode(mode if is_traced(mode) else np.asarray(mode))
     return data.on_base("fitted") if base or any(data.opened) else data
+
+
+_highest = jax.jit(highest)
 
 
 def fit_at(data: IntervalData | SimplexData, method: str, plan: Plan) -> Fit:

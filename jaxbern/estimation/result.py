@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbern.distributions.mixture import Mixture
+from jaxbern.methods.smooth.check import Misfit
 from jaxbern.numerics.arrays import as_numbers, is_traced
 from jaxbern.numerics.derivatives import gate
 from jaxbern.numerics.status import Status
@@ -27,6 +28,8 @@ class Fit:
         status: an integer from `Status`.
         boundary_mass: where the data chose the order, the shares of the observations that lie
             exactly on the low and the high bound; for compositions, that lack each part.
+        misfit: for the default fit of one variable, the stretch where it differs most from its
+            sample, with both shares there. `message` tells of it if the fit failed for that.
     """
 
     density: Any
@@ -34,6 +37,7 @@ class Fit:
     objective: Array
     status: Array
     boundary_mass: Array | None = None
+    misfit: Misfit | None = None
 
     @property
     def ok(self) -> Array:
@@ -45,7 +49,7 @@ class Fit:
         """The status in words; for a batch, how many fits have each. Not under `jit`."""
         codes, counts = np.unique(np.asarray(self.status), return_counts=True)
         if self.status.ndim == 0:
-            return Status(codes[0]).message
+            return Status(codes[0]).message + f" ({self.misfit})" * int(codes[0] == Status.MISFIT)
         return "\n".join(
             f"{count:,} of {self.status.size:,}: {Status(code).message}"
             for code, count in zip(codes, counts, strict=True)
@@ -87,7 +91,7 @@ class Fit:
         if density.event_shape:
             support = density._describe_support()
         else:
-            support = f"support=({density.low:g}, {density.high:g})"
+            support = f"support=({density.low:g}, {density.high:g}){density._describe_masses()}"
         if self.boundary_mass is not None and self.boundary_mass.any():
             support += (
                 f", boundary_mass=({', '.join(f'{each:.3g}' for each in self.boundary_mass)})"

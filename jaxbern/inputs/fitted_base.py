@@ -47,11 +47,10 @@ def fit_base(
     demands: Demands,
     *,
     peaked: bool,
-    on_peak: bool,
 ) -> SinhLogistic:
     """In the precision of `low`. If `peaked`, it is wider than the data.
 
-    It may be centred on the median, on a bound or, if `on_peak`, on the tightest cluster.
+    It may be centred on the median, on a bound or on the tightest cluster.
     """
     dtype, (low, high) = low.dtype, (xp.asarray(end, np.float64) for end in (low, high))
     spread, anchored = middle_spread(xp, groups, low, high), demands.centre is not None
@@ -59,7 +58,7 @@ def fit_base(
         centres, scales = xp.full(4, demands.centre, float), spread * np.array([30, 6, 1.5, 0.5])
     else:
         centres, scales = _free_choices(xp, groups, low, high, spread)
-        costs = np.r_[np.zeros(7), [_PEAK_COST if on_peak else np.inf] * 2]
+        costs = np.r_[np.zeros(7), [_PEAK_COST] * 2]
 
     def warp(x: Numbers) -> Numbers:
         return xp.arcsinh((x - centres[:, None]) / scales[:, None])

@@ -16,16 +16,12 @@ class Groups(NamedTuple):
     """In float64. Under a transformation, groups of no mass follow the others."""
 
     values: Numbers
-    observed: Numbers
-    """How many observations each group holds."""
     mass: Numbers
-    """The same, less the excess on a bound, and scaled to sum to the effective sample size."""
+    """Their observations, less the excess on a bound, scaled to sum to the effective size."""
     reach: Numbers
     """How far to either side a tied group's observations may have come from."""
     resolution: Numbers
     """The least spread that the caller's precision can give a density."""
-    on_bounds: Numbers
-    """The shares of the observations that lie exactly on the low and the high bound."""
 
     def quantiles(self, xp: Any, levels: Numbers) -> Numbers:
         return xp.interp(
@@ -42,7 +38,6 @@ def group_sample(xp: Any, sample: Sample) -> Groups:
         & xp.isfinite(end)
         for side, end in [(1, low), (-1, high)]
     ]
-    on_bounds = xp.stack([observed @ each for each in on_bound]) / observed.sum()
     # A bound keeps only what the trend of the next two groups leads one to expect there.
     padded, mass = xp.concatenate([xp.zeros(2), observed, xp.zeros(2)]), observed
     for own, near, far in [(0, padded[3:-1], padded[4:]), (1, padded[1:-3], padded[:-4])]:
@@ -65,7 +60,7 @@ def group_sample(xp: Any, sample: Sample) -> Groups:
     middle = xp.interp(mass.sum() / 2, middles, values)
     resolution = 16 * float(info.eps) * abs(middle) + float(info.tiny) / float(info.eps)
     reach = xp.maximum(reach, resolution / 2)
-    return Groups(values, observed, mass * (size / mass.sum()), reach, resolution, on_bounds)
+    return Groups(values, mass * (size / mass.sum()), reach, resolution)
 
 
 @numpy_or_lanes

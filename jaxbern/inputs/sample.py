@@ -18,6 +18,10 @@ from jaxbern.numerics.precision import (
 )
 from jaxbern.numerics.status import Checks, Status, check_traced, list_rows
 
+_OPEN_MARGIN = 10
+"""The checks see an open end as lying so many of the data's ranges past them. A few hundred floats
+within that range then resolve it."""
+
 
 class Sample(NamedTuple):
     """Checked data: NumPy arrays in a plain call, tracers under a transformation."""
@@ -26,6 +30,8 @@ class Sample(NamedTuple):
     """Shape (n,). A dropped row holds a stand-in."""
     mass: Numbers | None
     """How many observations each row counts for, in float64; None if each counts once."""
+    repeats: Numbers | None
+    """How many observations each row is, whatever their weight; None when `mass` is."""
     size: Numbers
     """The sum of the masses: the number of observations, or Kish's effective number."""
     low: Numbers
@@ -145,10 +151,10 @@ def _check(
                 "Give the support as a finite (low, high)."
             ),
         )
-        # The checks see an open end as lying a little past the data and the other end.
+        margin = _OPEN_MARGIN * (greatest - least)
         low, high = (
-            xp.minimum(least, high) - (greatest - least) if opened[0] else low,
-            xp.maximum(greatest, low) + (greatest - least) if opened[1] else high,
+            xp.minimum(least, high) - margin if opened[0] else low,
+            xp.maximum(greatest, low) + margin if opened[1] else high,
         )
     checks.refuse(
         ~(xp.isfinite(low) & xp.isfinite(high) & (low <= high)) | (low == high),
@@ -176,7 +182,8 @@ def _check(
     )
     low = xp.asarray(-np.inf, dtype) if opened[0] else low.astype(dtype)
     high = xp.asarray(np.inf, dtype) if opened[1] else high.astype(dtype)
-    return Sample(values, mass, size, low, high, np.float64(eps), checks.status)
+    repeats = None if mass is None else xp.where(kept, 1.0 if counts is None else counts, 0.0)
+    return Sample(values, mass, repeats, size, low, high, np.float64(eps), checks.status)
 
 
 @functools.partial(jax.jit, static_argnames=("dtype", "eps", "opened"))

@@ -23,6 +23,11 @@ def is_float(array: Numbers) -> bool:
     return jnp.issubdtype(array.dtype, jnp.floating)
 
 
+def without_derivative(array: Numbers) -> Numbers:
+    """`stop_gradient`, which leaves a NumPy array as it is."""
+    return jax.lax.stop_gradient(array) if is_traced(array) else array
+
+
 def moves(*tangents: Any) -> bool:
     """Whether any tangent given to a `symbolic_zeros` rule is not a symbolic zero."""
     return not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(tangents))
@@ -50,6 +55,16 @@ def library(*trees: Any) -> Any:
 def over_parts(values: jax.Array) -> jax.Array:
     """The sum over the last axis, written out: XLA's reduction of a short axis is far slower."""
     return functools.reduce(jnp.add, jnp.unstack(values, axis=-1))
+
+
+def shifted(values: jax.Array, offsets: np.ndarray) -> jax.Array:
+    """On a new first axis, the entries so many places further along the last, or at its end."""
+    count = values.shape[-1]
+    reach = min(abs(offsets).max(), count)
+    before, after = (jnp.repeat(end, reach, axis=-1) for end in (values[..., :1], values[..., -1:]))
+    padded = jnp.concatenate([before, values, after], axis=-1)
+    starts = reach + offsets.clip(-reach, reach)
+    return jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(padded, start, count, -1))(starts)
 
 
 def as_numbers(value: Any, name: str) -> Numbers:

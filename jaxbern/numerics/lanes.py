@@ -20,13 +20,21 @@ from jax.interpreters import ad, batching, mlir
 from jaxbern.numerics.arrays import is_float, is_traced
 from jaxbern.numerics.chunks import common_length, in_chunks
 
+_LANES = "jaxbern_lanes"
+
 
 def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]:
     """A function of one lane, whose largest array has `elements`. It may be differentiated.
 
     It must not close over traced values. A derivative runs it again, so keep solvers out of it.
     """
-    return functools.partial(_call, jax.vmap(function), elements)
+    return functools.partial(_call, jax.vmap(function, axis_name=_LANES), elements)
+
+
+def when(needed: Array, work: Callable[[], Any], otherwise: Any) -> Any:
+    """Inside `each_lane`: `work()` if `needed`. It runs only if a lane of the chunk needs it."""
+    result = lax.cond(lax.psum(needed * 1, _LANES) > 0, work, lambda: otherwise)
+    return jax.tree.map(functools.partial(jnp.where, needed), result, otherwise)
 
 
 def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:

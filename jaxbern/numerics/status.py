@@ -31,6 +31,7 @@ class Status(enum.IntEnum):
     UNEQUAL_TOTALS = 12
     TOO_MANY_ATOMS = 13
     ZERO_LIKELIHOOD = 14
+    MISFIT = 15
 
     @property
     def message(self) -> str:
@@ -54,6 +55,7 @@ _MESSAGES = {
     Status.UNEQUAL_TOTALS: "the rows do not share one total; pass them through close",
     Status.TOO_MANY_ATOMS: "the fit needs more atoms than the solver holds; lower the order",
     Status.ZERO_LIKELIHOOD: "the constraints leave a row no density; raise the order or relax them",
+    Status.MISFIT: "the estimate contradicts its sample; check base, max_order and point_masses",
 }
 
 

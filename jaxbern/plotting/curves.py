@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbern.distributions.foreign import log_density, support_of
+from jaxbern.distributions.foreign import continuous_of, log_density, masses_of, support_of
 from jaxbern.draws import Draws
 from jaxbern.plotting.canvas import DATA_COLOUR, add_legend, name_axes
 
@@ -22,7 +22,11 @@ def draw_curve(
 ) -> None:
     if np.prod(density.batch_shape) > _MOST_CURVES:
         raise ValueError(f"A plot takes at most {_MOST_CURVES} densities. Index the batch first.")
-    grid = _grid(density, values)
+    places, held = map(np.asarray, masses_of(density))
+    places, held, count = places[held > 0], held[held > 0], 0 if values is None else len(values)
+    if values is not None:
+        values = values[~np.isin(values.astype(places.dtype), places)]
+    grid = _grid(continuous_of(density), values)
     if values is not None and len(values):
         low, high = support_of(density)
         outside = (values < np.nanmin(low)) | (values > np.nanmax(high))
@@ -31,11 +35,15 @@ def draw_curve(
                 f"Most of the data lie outside the support of {density}. Check their units."
             )
         edges = _edges(values, grid[0], grid[-1])
-        heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
+        heights = np.histogram(values, edges)[0] / count / np.diff(edges)
         ax.stairs(heights, edges, fill=True, color=DATA_COLOUR, zorder=0)
     heights = np.exp(log_density(density, grid.reshape(-1, *[1] * len(density.batch_shape))))
     line, *_ = ax.plot(grid, heights.reshape(len(grid), -1), **style)
+    if not density.batch_shape:
+        _mark_masses(ax, places, held, line.get_color())
     if draws is not None:
+        # On a point mass a band is of its probability.
+        grid = grid[~np.isin(grid.astype(places.dtype), places)]
         for simultaneous, name in [(True, "simultaneous"), (False, "pointwise")]:
             limits = draws.band(grid, level, simultaneous)
             shade = {"alpha": 0.15 if simultaneous else 0.3, "color": line.get_color()}
@@ -44,6 +52,29 @@ def draw_curve(
         add_legend(ax)
     ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * ax.dataLim.y1))
     name_axes(ax, y="density")
+
+
+def _mark_masses(ax: Any, places: np.ndarray, probabilities: np.ndarray, colour: Any) -> None:
+    """A stem's height is its probability, as a share of the Axes' height."""
+    by_share = ax.get_xaxis_transform()
+    for place, held in zip(places, probabilities, strict=True):
+        ax.plot(
+            [place, place],
+            [0, held],
+            "-o",
+            markevery=[1],
+            color=colour,
+            transform=by_share,
+            clip_on=False,
+        )
+        ax.annotate(
+            f"{held:.1%}",
+            (place, held),
+            (0, 6),
+            xycoords=by_share,
+            textcoords="offset points",
+            ha="center",
+        )
 
 
 def _grid(density: Any, values: np.ndarray | None) -> np.ndarray:

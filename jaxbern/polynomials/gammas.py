@@ -43,11 +43,11 @@ def draw_dirichlet(key: Array, concentration: Array) -> Array:
     first, second = jax.random.split(key)
     alpha = jnp.moveaxis(concentration, -1, 0)
     log_uniform = -jax.random.exponential(second, alpha.shape, alpha.dtype)
-    return to_shares(_draw_gamma(first, raised(alpha)), alpha, log_uniform)
+    return to_shares(draw_gamma(first, raised(alpha)), alpha, log_uniform)
 
 
 @jax.custom_jvp
-def _draw_gamma(key: Array, shape: Array) -> Array:
+def draw_gamma(key: Array, shape: Array) -> Array:
     """One draw for each shape, which must be at least 1."""
 
     def redraw(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -62,7 +62,7 @@ def _draw_gamma(key: Array, shape: Array) -> Array:
     return lax.while_loop(lambda state: jnp.any(state[1] < 0), redraw, (key, pending))[1]
 
 
-@_draw_gamma.defjvp
+@draw_gamma.defjvp
 def _draw_gamma_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    variate = _draw_gamma(*primals)
+    variate = draw_gamma(*primals)
     return variate, lax.random_gamma_grad(primals[1], variate) * tangents[1]

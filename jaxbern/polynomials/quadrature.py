@@ -64,6 +64,8 @@ def nodes_between(xp: Numbers, low: Numbers, high: Numbers) -> Numbers:
 
 
 def off_the_ends(xp: Numbers, nodes: Numbers, low: Numbers, high: Numbers) -> Numbers:
+    """Nodes stay finite at an infinite end too."""
     info = np.finfo(low.dtype)
+    low, high = (xp.clip(end, -info.max / 2, info.max / 2) for end in (low, high))
     step_in, step_back = (abs(end) * info.eps + info.tiny for end in (low, high))
     return xp.clip(nodes, low + step_in, high - step_back)

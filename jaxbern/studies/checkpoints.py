@@ -16,6 +16,8 @@ from jaxbern.studies.tally import Arrays, is_sum
 
 FORMAT = 1
 
+_REMEDY = "It is untouched. Move it away, or give another path."
+
 
 def save(path: Path, done: int, identity: Arrays, arrays: Arrays) -> None:
     """Replace the file in one step, so that a kill leaves either the old one or the new."""
@@ -33,23 +35,32 @@ def save(path: Path, done: int, identity: Arrays, arrays: Arrays) -> None:
     os.replace(file.name, path)
 
 
-def load(path: Path, identity: Arrays, first: Arrays) -> tuple[Arrays, int]:
-    """The arrays, and how many repetitions they cover. They must begin as `first` does."""
-    remedy = "It is untouched. Move it away, or give another path."
+def read(path: Path) -> tuple[Arrays, Arrays, int]:
+    """The identity, the arrays, and how many repetitions they cover."""
     try:
         with zipfile.ZipFile(path) as archive:
             damaged = archive.testzip()
         with np.load(path, allow_pickle=False) as archive:
             contents = dict(archive)
         version, done = int(contents.pop("format")), int(contents.pop("done", 0))
+    except FileNotFoundError:
+        raise
     except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError):
         damaged = path.name
     if damaged:
-        raise ValueError(f"{path} is damaged, unreadable or not a study's checkpoint. {remedy}")
+        raise ValueError(f"{path} is damaged, unreadable or not a study's checkpoint. {_REMEDY}")
     if version != FORMAT:
-        raise ValueError(f"{path} has format {version}, which needs a later jaxbern. {remedy}")
+        raise ValueError(f"{path} has format {version}, which needs a later jaxbern. {_REMEDY}")
+    names = [name for name in contents if name.startswith("identity/")]
+    return {name.removeprefix("identity/"): contents.pop(name) for name in names}, contents, done
+
+
+def load(path: Path, identity: Arrays, first: Arrays) -> tuple[Arrays, int]:
+    """The arrays, and how many repetitions they cover. They must begin as `first` does."""
+    stored, contents, done = read(path)
+    remedy = f"{_REMEDY} jb.load_study opens it as it is."
     for name, expected in identity.items():
-        if not _agree(contents.pop(f"identity/{name}", np.zeros(0)), expected):
+        if not _agree(stored.get(name, np.zeros(0)), expected):
             raise ValueError(f"{path} is another study's: its {name} differs. {remedy}")
     if contents.keys() != first.keys() or not all(
         _agree(contents[name][: len(new)], new[:done])

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbern.distributions.foreign import log_density, support_of
+from jaxbern.distributions.foreign import continuous_of, log_density, masses_of, support_of
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.precision import unresolved
 
@@ -40,6 +40,8 @@ class Rule(NamedTuple):
     """Where bias and deviation are measured."""
     pole: Numbers
     """Infinity if the truth's square has no integral, and otherwise 0."""
+    point_masses: tuple[Numbers, Numbers]
+    """The truth's: their values and probabilities. The rest is of its continuous part."""
 
     def slice(self, xp: Any, repetition: Numbers) -> "Rule":
         index = repetition % len(self.nodes) if len(self.nodes) > 1 else 0
@@ -66,7 +68,8 @@ def panel_nodes(xp: Any, starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbe
 @np.errstate(all="ignore")
 def make_rule(truth: Any, n: int, dtype: np.dtype) -> Rule:
     """An estimate from more rows can be rougher, and so gets more panels."""
-    pilot = np.asarray(jax.jit(lambda: truth.sample(jax.random.key(0), (_PILOT,)))(), float)
+    continuous, point_masses = continuous_of(truth), jax.tree.map(np.asarray, masses_of(truth))
+    pilot = np.asarray(jax.jit(lambda: continuous.sample(jax.random.key(0), (_PILOT,)))(), float)
     compiled = jax.jit(functools.partial(log_truth_at, truth))
 
     def log_truth(x: np.ndarray) -> np.ndarray:
@@ -79,10 +82,10 @@ def make_rule(truth: Any, n: int, dtype: np.dtype) -> Rule:
         raise ValueError(f"{dtype} cannot resolve the truth. {_REMEDY}")
     panels, edges, bounds, slices, pole = math.ceil(4 * n**0.25), None, None, 1, False
     if not truth.event_shape:
-        edges = _refined(_line_edges(pilot, support_of(truth), panels), log_truth, dtype)
+        edges = _refined(_line_edges(pilot, support_of(continuous), panels), log_truth, dtype)
         nodes, weights = panel_nodes(np, edges[:-1], edges[1:])
         points = np.linspace(np.quantile(pilot, 0.001), np.quantile(pilot, 0.999), 65)
-        bounds = _bounds(nodes, log_truth(nodes) > -np.inf, support_of(truth))
+        bounds = _bounds(nodes, log_truth(nodes) > -np.inf, support_of(continuous))
         # A pole of x^-1/2 or steeper rises tenfold as the distance falls a hundredfold.
         near = bounds + (high - low) * np.outer([1e-2, 1e-4], [1, -1])
         farther, nearer = log_truth(near.ravel()).reshape(2, 2)
@@ -101,7 +104,7 @@ def make_rule(truth: Any, n: int, dtype: np.dtype) -> Rule:
     )
     return jax.tree.map(
         lambda array: array.astype(dtype),
-        Rule(nodes, roots, heights, edges, bounds, points, np.where(pole, np.inf, 0)),
+        Rule(nodes, roots, heights, edges, bounds, points, np.where(pole, np.inf, 0), point_masses),
     )
 
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbern.distributions.foreign import log_density, support_of
+from jaxbern.distributions.foreign import continuous_of, log_density, masses_of, support_of
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.studies.rules import NODES_PER_PANEL, Rule, log_truth_at, panel_nodes
 
@@ -22,11 +22,11 @@ class Scores(NamedTuple):
 def score(truth: Any, rule: Rule, density: Any, repetition: Array) -> Scores:
     rule, covered = rule.slice(jnp, repetition), jnp.array(True)
     if rule.edges is not None:
-        rule, covered = _split_at_ends(truth, rule, jnp.array(support_of(density)))
+        rule, covered = _split_at_ends(truth, rule, jnp.array(support_of(continuous_of(density))))
     logs = log_density(density, jnp.concatenate([rule.nodes, rule.points]))
     # A transformed distribution may not know its support, and is then NaN outside it.
     logs = jnp.where(jnp.isnan(logs) & (logs > -jnp.inf).any(), -jnp.inf, logs)
-    scores = from_logs(jnp, rule, logs, log_truth_at(truth, rule.points))
+    scores = from_logs(jnp, rule, logs, log_truth_at(truth, rule.points), masses_of(density))
     return scores._replace(kl=jnp.where(covered, scores.kl, jnp.inf))
 
 
@@ -52,7 +52,12 @@ def _split_at_ends(truth: Any, rule: Rule, ends: Array) -> tuple[Rule, Array]:
 
 
 def from_logs(
-    xp: Any, rule: Rule, logs: Numbers, at_points: Numbers, signs: Numbers | None = None
+    xp: Any,
+    rule: Rule,
+    logs: Numbers,
+    at_points: Numbers,
+    point_masses: tuple[Numbers, Numbers],
+    signs: Numbers | None = None,
 ) -> Scores:
     """`logs` holds the estimate's log-density at one slice's nodes, and then at the points.
 
@@ -77,4 +82,18 @@ def from_logs(
             xp.where((signs[:count] < 0) & (true > 0), np.inf, surprise),
         )
     ise, kl = xp.sum(errors**2) + rule.pole, xp.sum(xp.where(roots > 0, roots * surprise, 0))
-    return Scores(ise, xp.sum(roots * absolute), kl, at_own - xp.exp(at_points))
+    shortfall, excess, divergence = _compare_masses(xp, rule.point_masses, point_masses)
+    iae = xp.sum(roots * absolute) + shortfall + (shortfall if signs is None else excess)
+    return Scores(ise, iae, kl + divergence, at_own - xp.exp(at_points))
+
+
+def _compare_masses(
+    xp: Any, truth: tuple[Numbers, Numbers], estimate: tuple[Numbers, Numbers]
+) -> tuple[Numbers, Numbers, Numbers]:
+    """How much the estimate's point masses fall short of the truth's, how much they exceed them,
+    and their terms of the Kullback-Leibler divergence."""
+    (values, true), (own_values, own) = truth, estimate
+    matched = xp.sum((values[:, None] == own_values.astype(values.dtype)) * own, axis=1)
+    common = xp.minimum(true, matched).sum()
+    divergence = xp.sum(xp.where(true > 0, true * xp.log(true / matched), 0))
+    return true.sum() - common, own.sum() - common, divergence

@@ -1,4 +1,4 @@
-"""`simulate`."""
+"""`simulate` and `load_study`."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ from jaxbern.numerics.arrays import as_key, as_size
 from jaxbern.studies import checkpoints, stages
 from jaxbern.studies.results import Comparison, finish
 from jaxbern.studies.runs import Run
-from jaxbern.studies.tally import Tally
+from jaxbern.studies.tally import Tally, of_estimator
 from jaxbern.studies.untraced import Untraced
 
 _SECONDS_BETWEEN_SAVES = 2.0
@@ -83,8 +83,30 @@ def simulate(
                 break
             tally.add(run.chunk_from(tally.done), run.size)
     sample = functools.partial(_sample, truth, n, repetitions, run.key)
-    studies = {name: finish(tally.of(k), run.rule.points, sample) for k, name in enumerate(named)}
+    studies = {
+        name: finish(of_estimator(tally.arrays, k), run.rule.points, sample)
+        for k, name in enumerate(named)
+    }
     return Comparison(studies) if isinstance(estimator, Mapping) else studies[""]
+
+
+def load_study(path: str | os.PathLike[str]) -> Any:
+    """Open a checkpoint of `simulate` without running anything, whichever version wrote it.
+
+    Returns:
+        The `Study` of the repetitions that had finished; for a dict of estimators, a `Comparison`
+        whose names are text. Its `sample` raises, since a checkpoint does not hold the truth.
+    """
+    identity, arrays, _ = checkpoints.read(Path(path))
+    names, points = identity["list of estimators"].tolist(), identity["set of points"]
+    studies = {
+        name: finish(of_estimator(arrays, k), points, _no_sample) for k, name in enumerate(names)
+    }
+    return studies[""] if names == [""] else Comparison(studies)
+
+
+def _no_sample(repetition: int) -> np.ndarray:
+    raise ValueError("A checkpoint holds no samples. Call simulate with the same key and truth.")
 
 
 def _sample(truth: Any, n: int, count: int, key: Array, repetition: int) -> np.ndarray:

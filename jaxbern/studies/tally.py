@@ -43,6 +43,7 @@ class Tally:
     def so_far(self) -> Arrays:
         return {k: v if is_sum(k) else v[: self.done] for k, v in self.arrays.items()}
 
-    def of(self, estimator: int) -> Arrays:
-        prefix = f"{estimator}/"
-        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
+
+def of_estimator(arrays: Arrays, number: int) -> Arrays:
+    prefix = f"{number}/"
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}

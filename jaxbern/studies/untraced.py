@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import Distribution
 
-from jaxbern.distributions.foreign import log_density
+from jaxbern.distributions.foreign import log_density, masses_of
 from jaxbern.studies.estimators import recorded
 from jaxbern.studies.rules import Rule, log_truth_at
 from jaxbern.studies.scores import Scores, from_logs
@@ -43,7 +43,7 @@ def judge_on_host(
             error = caught
         with np.errstate(all="ignore"):
             logs, signs = _evaluate(result, points)
-            scores.append(from_logs(np, own, logs, at_points, signs))
+            scores.append(from_logs(np, own, logs, at_points, _point_masses(result), signs))
         orders.append(getattr(result, "order", 0))
         records.append({} if result is None else recorded(record, result, x))
     stacked = Scores(*(np.array(each, rule.points.dtype) for each in zip(*scores, strict=True)))
@@ -57,6 +57,12 @@ def judge_on_host(
     }
     order = np.array([each if np.ndim(each) == 0 else 0 for each in orders], np.int32)
     return each | sums | kept | {"order": order, "status": np.zeros_like(order)}
+
+
+def _point_masses(result: Any) -> tuple[np.ndarray, np.ndarray]:
+    density = getattr(result, "density", result)
+    values, held = masses_of(density) if isinstance(density, Distribution) else ((), ())
+    return np.asarray(values), np.asarray(held)
 
 
 def _evaluate(result: Any, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

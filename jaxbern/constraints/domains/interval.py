@@ -46,13 +46,14 @@ class IntervalData(Domain):
     base: Any = None
     """A `SinhLogistic` fitted here, or the user's own distribution."""
     own_base = False
-    _mode: Numbers | None = None
+    centre: Numbers | None = None
+    """The mode, or the centre of symmetry, once it is known."""
 
     def __init__(self, x: Any, support: Any, constraints: list[Any], *weights: Any) -> None:
         self.constraints, self.opened = constraints, open_ends(support)
         self.given = read_sample(x, support, *weights, opened=self.opened)  # type: ignore[misc]
         self.largest_order = MAX_SHAPE_ORDER if has(constraints, Shape) else MAX_ORDER
-        self._mode = given_centre(constraints, self.given, self.opened)
+        self.centre = given_centre(constraints, self.given, self.opened)
 
     @functools.cached_property
     def groups(self) -> Groups:
@@ -69,7 +70,7 @@ class IntervalData(Domain):
     @functools.cached_property
     def targets(self) -> list[Target]:
         return read_targets(
-            self.constraints, self.given.low, self.given.high, self.base, self._mode
+            self.constraints, self.given.low, self.given.high, self.base, self.centre
         )
 
     @property
@@ -81,30 +82,31 @@ class IntervalData(Domain):
     def lacks_mode(self) -> bool:
         """Whether the shapes need a mode that the data have yet to give."""
         return (
-            self._mode is None
+            self.centre is None
             and has(self.constraints, Unimodal)
             and not has(self.constraints, Symmetric)
         )
 
     def with_mode(self, mode: Numbers) -> Self:
-        return self._with(_mode=mode)
+        return self._with(centre=mode)
 
-    def without_constraints(self) -> Self:
-        return self._with(constraints=[], _mode=None)
+    def unconstrained(self) -> Self:
+        """With no base either."""
+        return self._with(constraints=[], centre=None, base=None, own_base=False)
 
-    def on_base(self, base: Any, on_peak: bool = True) -> Self:
+    def on_base(self, base: Any) -> Self:
         """The same data over `base`, or over one that is `"fitted"` to them."""
         require_possible(self.constraints, self.opened, base)
         if not isinstance(base, str):
             return self._with(base=base, own_base=True)
-        centre = self._mode
+        centre = self.centre
         if centre is None and has(self.constraints, Symmetric):
             centre = median(self.groups)
         ends = self.given.low, self.given.high
         demands = read_demands(self.constraints, centre, self.given, self.opened)
         peaked = has(self.constraints, Increasing, Decreasing, Unimodal)
-        base = fit_base(self.groups, *ends, demands, peaked=peaked, on_peak=on_peak)
-        return self._with(base=base, _mode=None if centre is None else base.centre)
+        base = fit_base(self.groups, *ends, demands, peaked=peaked)
+        return self._with(base=base, centre=None if centre is None else base.centre)
 
     def from_unit(self, u: np.ndarray) -> Numbers:
         """The points of the support at these points of the unit interval."""
@@ -113,20 +115,10 @@ class IntervalData(Domain):
         with np.errstate(all="ignore"):
             return low + (high - low) * u if self.base is None else self._cut.place(Point(u, 1 - u))
 
-    @functools.cached_property
-    def smoothing_view(self) -> tuple[Groups, Numbers, Numbers, Any]:
-        """The groups, their support and its base. A user's base has been applied to them."""
-        if self.own_base:
-            return group_sample(self.sample), self.sample.low, self.sample.high, None
-        return self.groups, self.given.low, self.given.high, self.base
-
     def base_log_likelihood(self) -> Numbers:
         if self.base is None:
             return np.float64(0)
         return _total(self._cut.log_prob(self._inside()), self.given.mass)
-
-    def own_base_log_likelihood(self) -> Numbers:
-        return self.base_log_likelihood() if self.own_base else np.float64(0)
 
     def template(self, listed: bool) -> Mixture:
         low, high = self.given.low, self.given.high
@@ -154,7 +146,7 @@ class IntervalData(Domain):
     def _with(self, **fields: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(fields)
-        for derived in ("sample", "targets", "smoothing_view"):
+        for derived in ("sample", "targets"):
             vars(other).pop(derived, None)
         return other
 

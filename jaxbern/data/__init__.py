@@ -1,0 +1,1 @@
+"""Observations, as the methods take them."""

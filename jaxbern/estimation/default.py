@@ -1,0 +1,181 @@
+"""The default fit of one variable: from checked data to a `Fit`."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbern.constraints.anchoring import has, named_values, read_demands
+from jaxbern.constraints.diagnosis import explain_invalid
+from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.reading import Target, read_targets
+from jaxbern.constraints.shapes import Shape, Symmetric
+from jaxbern.data.intervals import MOST_INTERVALS, Intervals, Summary, summarise
+from jaxbern.data.resampling import reweigh
+from jaxbern.distributions.bases import Cut
+from jaxbern.distributions.bernstein import Bernstein
+from jaxbern.distributions.spline_bernstein import SplineBernstein
+from jaxbern.estimation.result import Fit, make_fit
+from jaxbern.methods.smooth.estimate import Recipe
+from jaxbern.methods.smooth.members import LARGE_SAMPLE
+from jaxbern.methods.smooth.mesh import CELLS, Support
+from jaxbern.methods.smooth.solution import Problem, Settings, Solution, meet, solve
+from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
+from jaxbern.numerics.status import Status, first_failure, judge_targets
+
+USUAL_ORDER, HIGHEST_ORDER = 256, 4096
+"""The number of weights over a user's base, and the most that `max_order` may ask for."""
+
+_ELEMENTS = 50 * CELLS
+"""About the size of one lane's largest array."""
+
+
+@dataclasses.dataclass(frozen=True)
+class DefaultFit:
+    """The estimator for one sample, which the bootstrap runs again on reweighted copies."""
+
+    data: IntervalData
+    max_order: int | None = None
+    point_masses: Numbers | None = None
+    """Their values, or None for the ties to decide."""
+    recipe: Recipe = dataclasses.field(default_factory=Recipe)
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        return summarise(self.data.given, self.point_masses).padded()
+
+    def fit(self, key: Array | None = None) -> Fit:
+        """With a `key`, a bootstrap refit. Bad constraints raise if they are concrete."""
+        data, constraints = self.data, self.data.constraints
+        problem = self._problem(self.summary if key is None else reweigh(key, self.summary))
+        order = self.max_order or (USUAL_ORDER if data.own_base else 1)
+        shapes = has(constraints, Shape), has(constraints, Symmetric)
+        settings = Settings(
+            data.given.low.dtype,
+            order if data.own_base else None,
+            *shapes,
+            self._recipe(),
+            key is not None,
+        )
+        ends = data.given.low, data.given.high
+        base = data.template(True).base if data.own_base else None
+        with jax.enable_x64():
+            free, fit = _solve(problem, settings, order, ends, base, data.given.status)
+        if not constraints:
+            return fit
+        points = _points(fit.density)
+        targets = read_targets(
+            constraints, *ends, base, None, points if is_traced(points) else np.asarray(points)
+        )
+        with jax.enable_x64():
+            fit, valid = _meet(fit, free, problem, targets, points)
+        if not is_traced(fit.status):
+            self._refuse_constraints(Status(int(fit.status)), targets, valid)
+        return fit
+
+    def _recipe(self) -> Recipe:
+        """The fine members are not compiled for a sample that is known to be too small for them."""
+        given = self.data.given
+        most = (
+            given.size
+            if not is_traced(given.size)
+            else len(given.values)
+            if given.mass is None
+            else np.inf
+        )
+        is_small = most <= LARGE_SAMPLE and len(self.summary.intervals.mass) < MOST_INTERVALS
+        return self.recipe._replace(fine=None) if is_small else self.recipe
+
+    def _problem(self, summary: Summary) -> Problem:
+        data, given = self.data, self.data.given
+        info, named = np.finfo(given.low.dtype), named_values(data.constraints)
+        powers = read_demands(data.constraints, None, given, data.opened).powers
+        support = Support(given.low, given.high, named, np.float64(info.eps), np.float64(info.tiny))
+        unit_ends = base_logs = None
+        if data.own_base:
+            cut = Cut(data.base, given.low, given.high)
+            ends, centres = _in_precision(summary.intervals, dtype=given.low.dtype)
+            unit_ends, base_logs = cut.locate(ends).lower.clip(0, 1), cut.log_prob(centres)
+        return Problem(summary, support, powers, data.centre, unit_ends, base_logs)
+
+    def _refuse_constraints(self, status: Status, targets: list[Target], valid: Array) -> None:
+        constraints, given = self.data.constraints, self.data.given
+        if status == Status.BAD_TARGET:
+            raise ValueError(
+                explain_invalid(constraints, targets, np.asarray(valid)) + _BAD_TARGET_HINT
+            )
+        if status == Status.INFEASIBLE:
+            raise ValueError(
+                f"{', '.join(map(str, constraints))} cannot be met on the support ({given.low:g}, "
+                f"{given.high:g}): infeasible. Check that the targets are in the data's units, lie "
+                "inside the support and agree with each other."
+                + " Over your own base, a higher max_order reaches further."
+                * self.data.own_base
+            )
+
+
+_BAD_TARGET_HINT = (
+    " It must be finite at any point mass too. An open end has a power tail, under which exp, for "
+    "one, has no expectation."
+)
+
+
+@numpy_or_lanes
+def _in_precision(xp: Any, data: Intervals, *, dtype: np.dtype) -> tuple[Numbers, Numbers]:
+    return xp.stack([data.lower, data.upper]).astype(dtype), data.centres.astype(dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _solve(
+    problem: Problem, settings: Settings, order: int, ends: Any, base: Any, status: Array
+) -> tuple[Solution, Fit]:
+    def one_lane(problem: Problem) -> Any:
+        return solve(problem, settings), problem.summary.on_bounds.astype(settings.dtype)
+
+    (solution, misfit), on_bounds = each_lane(one_lane, _ELEMENTS)(problem)
+    kind, equal = (
+        Bernstein if base is not None else SplineBernstein,
+        jnp.full(order, 1 / order, settings.dtype),
+    )
+    template = kind._from_fields(_values=equal, low=ends[0], high=ends[1], base=base)
+    # A refit's counts are twice as noisy as they seem.
+    contradicts = (misfit.observed != misfit.fitted) & (not settings.refit)
+    status = first_failure(status, contradicts * np.int32(Status.MISFIT))
+    fit = _as_fit(template, solution, status)
+    return solution, dataclasses.replace(fit, boundary_mass=on_bounds, misfit=misfit)
+
+
+@jax.jit
+def _points(density: Bernstein) -> Array:
+    """Where the constraints' functions are evaluated."""
+    return jnp.append(density._nodes(), density.point_masses[0])
+
+
+@jax.jit
+def _meet(
+    fit: Fit, free: Solution, problem: Problem, targets: list[Target], points: Array
+) -> tuple[Fit, Array]:
+    solution, status, valid = each_lane(meet, 8 * _ELEMENTS)(free, problem, targets, points)
+    status = first_failure(judge_targets(fit.status, valid), status)
+    template = fit.density._replace(
+        _values=jnp.full_like(fit.density._values, 1 / fit.density.order)
+    )
+    met = _as_fit(template, solution, status)
+    return dataclasses.replace(met, boundary_mass=fit.boundary_mass, misfit=fit.misfit), valid
+
+
+def _as_fit(template: Bernstein, solution: Solution, status: Array) -> Fit:
+    continuous, masses, objective, order = solution
+    status = first_failure(status, jnp.isnan(objective) * np.int32(Status.NOT_CONVERGED))
+    masses = masses._replace(
+        probabilities=jnp.where(status == Status.OK, masses.probabilities, np.nan)
+    )
+    field = "base" if isinstance(template, SplineBernstein) else "_values"
+    return make_fit(
+        template._replace(_masses=masses, **{field: continuous}), order, objective, status
+    )

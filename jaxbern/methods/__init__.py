@@ -1,0 +1,1 @@
+"""The estimators: a problem in, a density out."""

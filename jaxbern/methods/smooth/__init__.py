@@ -1,0 +1,1 @@
+"""The default fit of one variable. `estimate` gives the steps in order."""

@@ -1,0 +1,50 @@
+"""The average of many estimates on bins, each weighted by its likelihood less its complexity."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbern.methods.smooth.log_linear import Estimates, fit_families, fit_processes
+from jaxbern.methods.smooth.members import LARGE_SAMPLE, Members
+from jaxbern.methods.smooth.mixtures import fit_mixtures
+from jaxbern.methods.smooth.scales import Terms
+from jaxbern.numerics.lanes import when
+
+_PENALTY, _TEMPERATURE = 1.8, 2.2
+"""A member's weight is exp((log-likelihood - penalty x effective parameters) / temperature). The
+pair was tuned with the members. The penalty lies between AIC's and BIC's."""
+
+
+def average(counts: Array, terms: Terms, usual: Members, fine: Members | None) -> Array:
+    """The bins' probabilities."""
+    start = _rough_logs(counts)
+
+    def averaged(members: Members) -> tuple[Array, Array]:
+        """The logarithm of the members' total weight, and their average."""
+        logs, freedom = _fit_members(counts, start, terms, members)
+        # As in the corrected AIC, a parameter costs more in a tiny sample.
+        freedom *= 1 + freedom / counts.sum()
+        scores = (logs @ counts - _PENALTY * freedom) / _TEMPERATURE
+        sound = jnp.isfinite(scores)
+        scores, logs = jnp.where(sound, scores, -1e300), jnp.where(sound[:, None], logs, start)
+        return jax.nn.logsumexp(scores), jax.nn.softmax(scores) @ jnp.exp(logs)
+
+    score, first = averaged(usual)
+    if fine is None:
+        return first
+    other, second = when(counts.sum() > LARGE_SAMPLE + 0.5, lambda: averaged(fine), (score, first))
+    return first * jax.nn.sigmoid(score - other) + second * jax.nn.sigmoid(other - score)
+
+
+def _fit_members(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
+    kinds = zip(members[:3], (fit_families, fit_processes, fit_mixtures), strict=True)
+    fits = [fit_kind(counts, start, terms, members) for listed, fit_kind in kinds if listed]
+    return jax.tree.map(lambda *each: jnp.concatenate(each), *fits)
+
+
+def _rough_logs(counts: Array) -> Array:
+    """A moving average of five bins, with one row and a 300th of the others spread evenly."""
+    distance = abs(np.arange(len(counts)) - np.arange(len(counts))[:, None])
+    blurred = np.maximum(3 - distance, 0) / 9 @ counts + (counts.sum() / 300 + 1) / len(counts)
+    return jnp.log(blurred / blurred.sum())

@@ -1,0 +1,70 @@
+"""Intervals as counts in cells, and the coarser bins on which the members are fitted."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.data.intervals import Intervals
+from jaxbern.methods.smooth.mesh import CELLS
+
+BINS = 128
+
+_PER_BIN = CELLS // BINS
+
+_DISTANCES = abs((np.arange(_PER_BIN) + 0.5) / _PER_BIN - 0.5 - np.arange(-2, 3)[:, None])
+"""From a bin and two to either side of it, to each of its cells; in bins."""
+
+_LINEAR = np.maximum(1 - _DISTANCES[1:-1], 0)
+_CUBIC = (np.maximum(2 - _DISTANCES, 0) ** 3 - 4 * np.maximum(1 - _DISTANCES, 0) ** 3) / 6
+
+_REFINEMENTS = 3
+"""After these, what the two kernels blur is below the noise of a million rows."""
+
+
+def to_bins(values: Array) -> Array:
+    """Each cell on the last axis is shared between the two nearest bins."""
+    down, own, up = jnp.unstack(values.reshape(-1, BINS, _PER_BIN) @ _LINEAR.T, axis=-1)
+    # What would leave by an end stays there.
+    from_above, from_below = (
+        jnp.hstack([down[:, 1:], up[:, -1:]]),
+        jnp.hstack([down[:, :1], up[:, :-1]]),
+    )
+    return (own + from_above + from_below).reshape(*values.shape[:-1], BINS)
+
+
+def to_cells(probabilities: Array, widths: Array) -> Array:
+    """A smooth density's probabilities for the cells, which give these for the bins."""
+    around = np.arange(BINS)[:, None] + np.arange(len(_CUBIC))
+
+    def refine(cells: Array, _: None) -> tuple[Array, None]:
+        logs = jnp.log((probabilities + 1e-12) / to_bins(cells))
+        logs = jnp.pad(logs, 2, "reflect", reflect_type="odd")
+        return cells * jnp.exp(logs[around] @ _CUBIC).ravel(), None
+
+    return lax.scan(refine, widths, length=_REFINEMENTS)[0]
+
+
+def locate(data: Intervals, knots: Array) -> Array:
+    """The intervals' lower and upper ends, counted in cells, with shape (2, intervals).
+
+    Each covers at least one cell's width, so that the counts are continuous in the data.
+    """
+    lower, upper = jnp.interp(jnp.stack([data.lower, data.upper]), knots, np.arange(CELLS + 1.0))
+    middle = jnp.clip((lower + upper) / 2, 0.5, CELLS - 0.5)
+    return jnp.stack([jnp.minimum(lower, middle - 0.5), jnp.maximum(upper, middle + 0.5)])
+
+
+def expected_counts(data: Intervals, ends: Array, probabilities: Array) -> Array:
+    """The cells' masses and their variances, if each interval is shared out as `probabilities` are.
+
+    This is the E step for grouped data. `ends` is from `locate`.
+    """
+    cell = jnp.minimum(ends.astype(np.int32), CELLS - 1)
+    inside, before = ends - cell, jnp.cumsum(probabilities) - probabilities
+    held = jnp.diff(before[cell] + inside * probabilities[cell], axis=0)
+    # Rows for each unit of probability: they step up at a lower end, and down at an upper.
+    rates = (np.array([[1], [-1]]) / held)[..., None] * jnp.column_stack([data.mass, data.variance])
+    steps = (
+        jnp.zeros((CELLS, 4)).at[cell].add(jnp.concatenate([rates, inside[..., None] * rates], -1))
+    )
+    return jnp.maximum((jnp.cumsum(steps[:, :2], axis=0) - steps[:, 2:]).T * probabilities, 0)

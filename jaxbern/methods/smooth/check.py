@@ -1,0 +1,68 @@
+"""The last defence: does a density contradict the sample that it came from?"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbern.data.intervals import Intervals
+from jaxbern.numerics.arrays import shifted
+from jaxbern.numerics.lanes import when
+
+_SPANS = 4 ** np.arange(6)
+"""Stretches run from each interval's centre to that so many further on."""
+
+_STANDARD_ERRORS = 8.0
+"""Chance stays below about 5, and the estimate follows any feature past that."""
+
+_LEAST_SHARE = 0.005
+"""A huge sample can prove a smaller misfit, which is no reason to refuse the estimate."""
+
+
+class Misfit(NamedTuple):
+    """Where the rows that are on no point mass contradict their density. All 0 if they do not."""
+
+    low: Array
+    high: Array
+    observed: Array
+    """Their share between `low` and `high`."""
+    fitted: Array
+
+    def __str__(self) -> str:
+        return (
+            f"between {self.low:.6g} and {self.high:.6g} it has {self.fitted:.1%} of its "
+            f"continuous part, where the sample has {self.observed:.1%}"
+        )
+
+
+def find_misfit(data: Intervals, cdf: Array) -> Misfit:
+    """Of the density with this `cdf` at the intervals' centres.
+
+    The intervals at a stretch's ends may count as inside it or outside, whichever fits better.
+    """
+    total, last = data.mass.sum(), data.mass[jnp.sum(data.mass > 0) - 1]
+    through, noise = jnp.cumsum(jnp.stack([data.mass, data.variance]), axis=1)
+    # Copies of the last interval are that interval again.
+    before = jnp.minimum(through - data.mass, total - last)
+    inner = jnp.stack([data.centres, cdf * total, before, through, noise - data.variance, noise])
+    outer = jnp.array(
+        [[-np.inf, 0, 0, 0, 0, 0], [np.inf, total, total, total, noise[-1], noise[-1]]]
+    )
+    starts = jnp.column_stack([outer[0], inner, outer[1]])
+    ends = shifted(starts, _SPANS).swapaxes(0, 1)
+    fitted, least, most = (
+        jnp.maximum(ends[1] - starts[1], 0),
+        ends[2] - starts[3],
+        ends[3] - starts[2],
+    )
+    observed = jnp.maximum(jnp.clip(fitted, least, most), 0)
+    dispersion = jnp.maximum((ends[5] - starts[4]) / (most + 1e-300), total / data.size)
+    squares = 4 * (observed + fitted - 2 * jnp.sqrt(observed * fitted)) / dispersion
+    squares = jnp.where(abs(observed - fitted) > _LEAST_SHARE * total, squares, 0)
+
+    def worst() -> Array:
+        table = jnp.broadcast_arrays(starts[0], ends[0], observed / total, fitted / total)
+        return jnp.stack(table).reshape(4, -1)[:, jnp.argmax(squares)]
+
+    return Misfit(*when(squares.max() > _STANDARD_ERRORS**2, worst, jnp.zeros(4)))

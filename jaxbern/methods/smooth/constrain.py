@@ -1,0 +1,93 @@
+"""The density nearest a smooth estimate, among those that meet the constraints. For one lane."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy.stats import binom
+
+from jaxbern.constraints.reading import Target
+from jaxbern.constraints.shapes import Shape
+from jaxbern.distributions.spline import Spline
+from jaxbern.methods.smooth.moments import Components, moment_rows
+from jaxbern.methods.smooth.shapes import shape_rows
+from jaxbern.solvers.projection import project
+from jaxbern.solvers.simplex_qp import Rows
+from jaxbern.solvers.tilt import tilt
+
+_BENDING_ORDER = 128
+"""A tilt bends a spline by a Bernstein polynomial of this order, on the scale of its cells."""
+
+_ROUGH = 1e-12
+"""The share that is tilted cell by cell. It matters only where no smooth bend meets the targets."""
+
+_KEPT = 1e-6
+"""A projection keeps this share of the estimate as it is, so that the density stays positive."""
+
+_SCORING_STEPS = 3
+
+
+def constrain(
+    targets: list[Target], components: Components, spline: Spline | None, mode: Array | None
+) -> tuple[Array, Array, Array]:
+    """The components' weights, the solver's status, and whether each target makes sense.
+
+    `spline` is the one that has these components, or None if they are a polynomial's.
+    """
+    shaped = any(issubclass(target.kind, Shape) for target in targets)
+
+    def rows_of(target: Target) -> tuple[Rows, Array]:
+        if not issubclass(target.kind, Shape):
+            return moment_rows(target, components)
+        assert spline is not None
+        rows, valid = shape_rows(target, spline, mode)
+        return rows._replace(matrix=jnp.pad(rows.matrix, [(0, 0), (0, components.atoms)])), valid
+
+    each, valid = zip(*map(rows_of, targets), strict=True)
+    rows = jax.tree.map(lambda *parts: jnp.concatenate(parts), *each)
+    if shaped:
+        weights, status = _project(components.weights, rows)
+    else:
+        weights, status = _bend(components.weights, rows, components.atoms, spline is not None)
+    return weights, status, jnp.stack(valid)
+
+
+def _bend(weights: Array, rows: Rows, atoms: int, in_blocks: bool) -> tuple[Array, Array]:
+    """The exponential tilt, which is nearest in Kullback-Leibler divergence.
+
+    A spline's components are tilted in overlapping blocks, so that a quantile makes no step.
+    """
+    count = len(weights) - atoms
+    blocks = _blocks(count, atoms) if in_blocks else np.zeros((0, len(weights)))
+    block_weights = blocks @ weights
+    own = weights * np.where((np.arange(len(weights)) < count) & in_blocks, _ROUGH, 1.0)
+    matrix = jnp.hstack([(rows.matrix * weights) @ blocks.T / block_weights, rows.matrix])
+    start = jnp.append(block_weights, own)
+    logits = jnp.where(start > 0, jnp.log(jnp.where(start > 0, start, 1.0)), -np.inf)
+    logits, status = tilt(logits, rows._replace(matrix=matrix))
+    tilted, single = jnp.split(jnp.exp(logits), [len(blocks)])
+    return single + weights * ((tilted / block_weights) @ blocks), status
+
+
+@functools.cache
+def _blocks(count: int, atoms: int) -> np.ndarray:
+    shares = binom.pmf(
+        np.arange(_BENDING_ORDER)[:, None], _BENDING_ORDER - 1, np.linspace(0, 1, count)
+    )
+    return np.pad(shares, [(0, 0), (0, atoms)])
+
+
+def _project(weights: Array, rows: Rows) -> tuple[Array, Array]:
+    """Toward the greatest likelihood for the estimate, by steps of Fisher scoring."""
+    kept, usable = _KEPT * weights, weights > 0
+    matrix = (1 - _KEPT) * rows.matrix + (rows.matrix @ kept)[:, None]
+    unused = Rows(~usable[None] * 1.0, jnp.zeros(1), jnp.zeros(1), rows.tolerance[:1])
+    rows = jax.tree.map(lambda *parts: jnp.concatenate(parts), rows._replace(matrix=matrix), unused)
+
+    def step(last: Array, _: None) -> tuple[Array, Array]:
+        return project(weights, rows, 1 / (0.9 * last + 0.1 * weights + 1e-6))
+
+    nearest, statuses = lax.scan(step, weights + 1 / len(weights), length=_SCORING_STEPS)
+    return usable * ((1 - _KEPT) * nearest + kept), statuses[-1]

@@ -1,0 +1,100 @@
+"""Densities on bins whose logarithms are linear in some coefficients, under a normal prior."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.methods.smooth.members import Members
+from jaxbern.methods.smooth.scales import Terms
+from jaxbern.numerics.inverse import invert_definite
+
+_FREE, _SHRUNKEN, _ABSENT = 0.25, 10.0, 1e9
+"""The prior precisions of a family's orthonormal terms: its own two, and those that widen it."""
+
+_EXTRA_STEPS = 2
+"""A family's tails have further to go from the start than a process's, and its steps are cheap."""
+
+_MARGIN = 0.12
+"""The cosines go on past the data by this share of their range, so that no slope is forced to 0."""
+
+_LENGTHS = np.array([1.0, 0.3, 0.03])
+"""The shares of Newton's step that are tried."""
+
+_TIE = 1e-10
+"""The longer step wins by this much for each row, so that rounding does not choose a derivative."""
+
+
+class Estimates(NamedTuple):
+    """One estimate in each row."""
+
+    logs: Array
+    """The bins' log-probabilities."""
+    freedom: Array
+    """The effective number of parameters."""
+
+
+def fit_families(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
+    families, widening = np.array(members.parametric).T
+    precisions = np.where(np.arange(2) < widening[:, None], _SHRUNKEN, _ABSENT)
+    offsets, designs = terms.family_offsets[families], terms.families[families]
+    return _posterior_modes(
+        counts, start, offsets, designs, precisions, members.newton_steps + _EXTRA_STEPS
+    )
+
+
+def fit_processes(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
+    table = np.array(members.processes).T
+    (families, scales), (reach, decay, deviation) = table[:2].astype(int), table[2:, :, None]
+    variances = (1 + (np.arange(1, members.cosines + 1) / reach) ** 2 / decay) ** -decay
+    variances *= 2 * deviation**2 / variances.sum(axis=1, keepdims=True)
+    used, which = np.unique(scales, return_inverse=True)
+    cosines = _cosines(terms.scales[used], terms.ranges[used], members.cosines)[which]
+    offsets = terms.family_offsets[families]
+    designs = jnp.concatenate([terms.families[families, :2], cosines], axis=1)
+    precisions = 1 / (variances + 1 / _ABSENT)
+    return _posterior_modes(counts, start, offsets, designs, precisions, members.newton_steps)
+
+
+def _cosines(scales: Array, ranges: Array, count: int) -> Array:
+    """Shape (scales, count, bins), by Chebyshev's recurrence, which is far quicker than `cos`."""
+    unit = (scales - ranges[:, :1]) / (jnp.diff(ranges) + 1e-9)
+    first = jnp.cos(np.pi * jnp.clip((unit + _MARGIN) / (1 + 2 * _MARGIN), 0, 1))
+
+    def advance(pair: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        return (pair[1], 2 * first * pair[1] - pair[0]), pair[1]
+
+    return lax.scan(advance, (jnp.ones_like(first), first), length=count)[1].swapaxes(0, 1)
+
+
+def _posterior_modes(
+    counts: Array, start: Array, offsets: Array, designs: Array, precisions: np.ndarray, steps: int
+) -> Estimates:
+    """Of softmax(offsets + coefficients @ designs).
+
+    `designs` has shape (estimates, terms, bins), and `precisions` leaves out the first two terms.
+    Newton's method is written as weighted least squares, so it can begin from the
+    log-probabilities `start`, which need not be in the model.
+    """
+    precisions = np.pad(precisions, [(0, 0), (2, 0)], constant_values=_FREE)
+    size, prior = counts.sum(), precisions[:, :, None] * np.eye(precisions.shape[1])
+
+    def step(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        coefficients, logs = carry
+        shares = jnp.exp(logs)
+        centred = designs - jnp.matvec(designs, shares)[..., None]
+        covariance = invert_definite((centred * (size * shares[:, None])) @ centred.mT + prior)
+        response = size * shares * (logs - offsets - 1) + counts
+        goal = jnp.matvec(covariance, jnp.matvec(centred, response))
+        trials = coefficients[:, None] + _LENGTHS[:, None] * (goal - coefficients)[:, None]
+        each = jax.nn.log_softmax(offsets[:, None] + trials @ designs)
+        merits = each @ counts - jnp.matvec(trials**2, precisions) / 2
+        best = jnp.argmax(merits + _TIE * size * _LENGTHS, axis=1)[:, None, None]
+        coefficients, logs = (jnp.take_along_axis(a, best, 1)[:, 0] for a in (trials, each))
+        return (coefficients, logs), jnp.sum(covariance * prior, axis=(1, 2))
+
+    first = jnp.zeros(precisions.shape), jnp.broadcast_to(start, offsets.shape)
+    (_, logs), held_by_prior = lax.scan(step, first, length=steps)
+    return Estimates(logs, precisions.shape[1] - held_by_prior[-1])

@@ -1,0 +1,141 @@
+"""Cells that are narrow where the data are dense or change quickly, and widen steadily elsewhere.
+
+Each point has a length: the cells there are in proportion to it, and an ordinary sample's whole
+range is about one length long. The knots divide the integral of 1 / length equally.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.data.intervals import Intervals
+from jaxbern.numerics.arrays import Numbers, shifted
+
+CELLS = 512
+
+SIDES = np.array([-1, 1])
+
+REACH = 3.0
+"""An open end's cells stop so many times as far from the median as the last observation."""
+
+_WINDOWS = 2 ** np.arange(11)
+"""Local densities are taken over so many intervals to either side."""
+
+_STEADY = slice(2, -1)
+"""The windows that are averaged. The narrower ones are too noisy, and only look for features."""
+
+_CHANCE, _CLEAR = 2.5, 5.0
+"""Between so many standard errors, a window's difference in density from the next wider one goes
+from nothing to a feature."""
+
+_FEATURE = 0.012
+"""Such a window is then so many lengths long, which is about six cells."""
+
+_GRADING = 25.0
+"""The greatest slope of the length. Across a gap, each factor of e then takes 1/25 of a length."""
+
+_FLOATS_PER_CELL = 8
+"""The narrowest cell holds about so many of the result's floats."""
+
+_SMOOTHING = 12
+"""Knots are averaged with so many to either side, so that the widths change smoothly."""
+
+
+class Support(NamedTuple):
+    """Where the density lives, and how finely the result's precision resolves it."""
+
+    low: Array
+    high: Array
+    targets: list[Array]
+    """The values that constraints name, which the cells must reach."""
+    rounding: Numbers
+    tiny: Numbers
+
+    def resolution(self, x: Array) -> Array:
+        return self.rounding * abs(x) + self.tiny
+
+
+class Extent(NamedTuple):
+    """Where the data lie."""
+
+    first: Array
+    median: Array
+    last: Array
+    spread: Array
+    """The interquartile range. For one value, a quarter of the support or of its size."""
+
+
+def find_extent(data: Intervals, support: Support) -> Extent:
+    lower, median, upper = data.quantiles(np.array([0.25, 0.5, 0.75]))
+    first, last = data.lower[0], data.upper[-1]
+    room = jnp.minimum(support.high - support.low, 1 + abs(median)) / 4
+    spread = jnp.where(upper > lower, upper - lower, jnp.where(last > first, last - first, room))
+    return Extent(first, median, last, spread + 2 * _FLOATS_PER_CELL * support.resolution(median))
+
+
+def make_knots(data: Intervals, extent: Extent, support: Support) -> Array:
+    first, median, last, spread = extent
+    distances = SIDES[:, None] * (jnp.stack([first, last, *support.targets]) - median)
+    farthest = jnp.max(jnp.where(jnp.isfinite(distances), distances, 0.0), axis=1)
+    greatest = 1 / support.tiny
+    open_ends = jnp.clip(median + SIDES * (REACH * farthest + spread), -greatest, greatest)
+    bounds = jnp.stack([support.low, support.high])
+    start, end = jnp.where(jnp.isinf(bounds), open_ends, bounds)
+    x = jnp.concatenate([start[None], data.centres, end[None]])
+    lengths = 1 / (_inverse_lengths(data) + (x[1] == x[-2]) / spread + 1e-300)
+    lengths = jnp.pad(lengths, 1, constant_values=np.inf)
+    lengths = jnp.maximum(lengths, _FLOATS_PER_CELL * CELLS * support.resolution(x))
+    return _smoothed(_divide(x, _graded(x, lengths)).at[0].set(start).at[-1].set(end))
+
+
+def _inverse_lengths(data: Intervals) -> Array:
+    """At each interval."""
+    size, table = data.size, jnp.stack([data.centres, data.levels])
+    ends = shifted(table, np.outer(SIDES, _WINDOWS).ravel()).reshape(2, len(_WINDOWS), *table.shape)
+    (left, below), (right, above) = ends.swapaxes(1, 2)
+    wide = right > left
+    width, share = jnp.where(wide, right - left, 1.0), jnp.where(wide, above - below, 1.0)
+    density, level = wide * share / width, (above + below) / 2
+    # Equal steps in arcsin sqrt(level), which keep cells in the tails.
+    usual = jnp.mean((density * lax.rsqrt(level * (1 - level) + 1 / size))[_STEADY], axis=0) / np.pi
+    ratio = jnp.sqrt(density[1:] * width[:-1] / share[:-1] + 1e-12)
+    errors = wide[:-1] * 2 * jnp.sqrt(size * share[:-1]) * abs(1 - ratio)
+    evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
+    return usual + jnp.max(_FEATURE * evidence / width[:-1], axis=0)
+
+
+def _graded(x: Array, lengths: Array) -> Array:
+    """The greatest lengths, up to these, whose slope is at most `_GRADING`."""
+
+    def widen(lengths: Array, reach: Array) -> tuple[Array, None]:
+        others = jnp.clip(np.arange(len(x)) + SIDES[:, None] * reach, 0, len(x) - 1)
+        offers = lengths[others] + _GRADING * SIDES[:, None] * (x[others] - x)
+        return jnp.minimum(lengths, jnp.minimum(*offers)), None
+
+    return lax.scan(widen, lengths, 2 ** np.arange((len(x) - 1).bit_length()))[0]
+
+
+def _divide(x: Array, lengths: Array) -> Array:
+    """Between two points the length rises from each to a ridge, steeply if they are far apart."""
+    left, right, gaps = lengths[:-1], lengths[1:], jnp.diff(x)
+    needed = jnp.sqrt(((right - left) / jnp.where(gaps > 0, gaps, 1.0)) ** 2 + 1e-6)
+    slope = jnp.minimum(needed + 0.4 * _GRADING * gaps / jnp.minimum(left, right), _GRADING)
+    ridge = (left + right + slope * gaps) / 2
+    up, down = (jnp.log(ridge / each) / slope for each in (left, right))
+    running = jnp.cumsum(up + down)
+    goals = np.linspace(0, 1, CELLS + 1) * running[-1]
+    k = jnp.minimum(jnp.searchsorted(running, goals), len(running) - 1)
+    remaining = running[k] - goals
+    from_left = x[k] + left[k] * jnp.expm1(slope[k] * (up[k] + down[k] - remaining)) / slope[k]
+    from_right = x[k + 1] - right[k] * jnp.expm1(slope[k] * remaining) / slope[k]
+    return jnp.where(remaining > down[k], from_left, from_right)
+
+
+def _smoothed(knots: Array) -> Array:
+    """Reflected in the ends, which stay."""
+    weights = np.hanning(2 * _SMOOTHING + 3)[1:-1]
+    padded = jnp.pad(knots, _SMOOTHING, "reflect", reflect_type="odd")
+    windows = padded[np.arange(len(weights))[:, None] + np.arange(len(knots))]
+    return knots + weights / weights.sum() @ (windows - knots) * (np.arange(len(knots)) % CELLS > 0)

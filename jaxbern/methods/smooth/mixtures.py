@@ -1,0 +1,96 @@
+"""Normal mixtures on a scale, fitted to bins by EM.
+
+A component is normalised on the bins, so one that a bound cuts off is no special case. Its mean and
+variance then move so that its moments on the bins approach those of its share of the data.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.methods.smooth.log_linear import Estimates
+from jaxbern.methods.smooth.members import Members, Mixture
+from jaxbern.methods.smooth.scales import Terms
+
+_PRIOR_SIZE, _PRIOR_WIDTH = 0.5, 8.0
+"""So many observations, with a deviation of so many bins, keep a component from collapsing."""
+
+_GREATEST_CHANGE = 2.5
+"""One step changes a variance by at most this factor, and moves a mean at most so far past EM's."""
+
+_OVERLAP = 0.3
+"""The even starts are bumps over the ranks, with this deviation for a spacing of 1."""
+
+_PEAK_WIDTH, _PEAK_HEIGHT = 0.12, 3.0
+"""The start on the peak is a bump of this deviation in the ranks, so many times as high."""
+
+_EDGE = 0.03
+"""The peak is not sought in this share of the data at either end."""
+
+_TINY = 1e-100
+
+_Components = tuple[Array, Array, Array]
+"""Their masses, means and variances."""
+
+
+def fit_mixtures(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
+    """`start` holds rough log-probabilities. All the mixtures' components lie along one axis."""
+    sizes = np.array([each.components for each in members.mixtures])
+    belongs = np.repeat(np.eye(len(sizes)), sizes, axis=1)
+    scales = np.repeat([each.scale for each in members.mixtures], sizes)
+    z, offsets = terms.scales[scales], terms.scale_offsets[scales]
+    columns = jnp.stack([jnp.ones_like(z), z, z**2, jnp.asarray(jnp.gradient(z, axis=1))], axis=1)
+
+    def moments(masses: Array) -> tuple[Array, ...]:
+        """The total, the mean, the variance and the bins' mean width."""
+        total, *sums = jnp.unstack(jnp.matvec(columns, masses), axis=1)
+        mean, square, width = (each / (total + _TINY) for each in sums)
+        return total + _TINY, mean, jnp.maximum(square - mean**2, 0) + (width / 10) ** 2, width
+
+    def seen(joint: Array) -> _Components:
+        """The mass, mean and variance of each component's share of the data."""
+        mass, mean, variance, width = moments(
+            joint * (belongs.T @ (counts / (belongs @ joint + _TINY)))
+        )
+        variance = mass * variance + _PRIOR_SIZE * (_PRIOR_WIDTH * width) ** 2
+        return mass, mean, variance / (mass + _PRIOR_SIZE) + _TINY
+
+    def heights(mean: Array, variance: Array) -> Array:
+        logs = offsets - (z - mean[:, None]) ** 2 / (2 * variance[:, None])
+        return jnp.exp(logs - lax.stop_gradient(logs.max(axis=1, keepdims=True)))
+
+    def step(carry: _Components, _: None) -> tuple[_Components, None]:
+        mass, mean, variance = carry
+        own = heights(mean, variance)
+        total, own_mean, own_variance = moments(own)[:3]
+        mass, seen_mean, seen_variance = seen(own * (mass / total)[:, None])
+        mean += (seen_mean - own_mean) * jnp.minimum(variance / own_variance, _GREATEST_CHANGE)
+        variance *= jnp.clip(seen_variance / own_variance, 1 / _GREATEST_CHANGE, _GREATEST_CHANGE)
+        return (mass, mean, variance), None
+
+    first = seen(_starts(counts, start - terms.scale_offsets, members.mixtures))
+    mass, mean, variance = lax.scan(step, first, length=members.em_steps)[0]
+    own = heights(mean, variance)
+    mixed = belongs @ (own * (mass / own.sum(axis=1))[:, None]) / counts.sum()
+    return Estimates(jnp.log(mixed + _TINY), 3.0 * sizes - 1)
+
+
+def _starts(counts: Array, log_heights: Array, mixtures: tuple[Mixture, ...]) -> Array:
+    """Bumps over the ranks, with shape (components, bins). `log_heights` are on each scale."""
+    # An even start counts the bins that are occupied, so that a small cluster gets a component.
+    occupied = counts / (counts + counts.mean() / 10 + 0.3) + 1e-9
+    masses = jnp.stack([occupied, counts])
+    ranks = (jnp.cumsum(masses, axis=1) - masses / 2) / masses.sum(axis=1, keepdims=True)
+    # The slight slope settles a tie between the peaks of symmetric data.
+    inner = jnp.where(abs(ranks[1] - 0.5) < 0.5 - _EDGE, log_heights + 1e-9 * ranks[1], -np.inf)
+    peaks = ranks[1, jnp.argmax(inner, axis=1)]
+    bumps = []
+    for scale, components, on_peak in mixtures:
+        even = components - on_peak
+        width = np.inf if even == 1 else _OVERLAP / even
+        bumps += [(int(on_peak), scale, (k + 0.5) / even, width, 1.0) for k in range(even)]
+        bumps += [(1, scale, np.nan, _PEAK_WIDTH, _PEAK_HEIGHT)] * on_peak
+    kinds, scales, places, widths, heights = map(np.array, zip(*bumps, strict=True))
+    centres = jnp.where(np.isnan(places), peaks[scales], np.nan_to_num(places))
+    distances = (ranks[kinds] - centres[:, None]) / widths[:, None]
+    return heights[:, None] * jnp.exp(-(distances**2) / 2)

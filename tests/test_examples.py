@@ -9,20 +9,26 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+def code_of(text):
+    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        PAGES[0],
-        *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if code_of(page)),
-    ],
-    ids=lambda page: page.name,
-)
-def test_documented_examples_run(page, capsys):
-    exec(compile(code_of(page), page.name, "exec"), {})
+def examples():
+    """Each page's code, and each released page's where that has since changed."""
+    pages = {page.name: code_of(page.read_text("utf-8")) for page in PAGES}
+    for section in (ROOT / "tests" / "released_examples.md").read_text("utf-8").split("\n## ")[1:]:
+        if code_of(section) not in pages.values():
+            pages[f"released {section.split()[0]}"] = code_of(section)
+    return [
+        pytest.param(code, id=name, marks=[] if name == "README.md" else pytest.mark.slow)
+        for name, code in pages.items()
+        if code
+    ]
+
+
+@pytest.mark.parametrize("code", examples())
+def test_documented_examples_run(code, capsys):
+    exec(code, {})
     assert "nan" not in capsys.readouterr().out
 
 

@@ -21,9 +21,9 @@ class Neighbours(NamedTuple):
     step: Numbers
     """The least gap among them: no rounding can have been coarser."""
 
-    def most_rows(self, xp: Any, steps: float, less: float = 0.0) -> Numbers:
-        """The most rows, `less` some, on one neighbour. Past `steps` away they are discounted."""
-        nearness = xp.minimum(steps * self.step / self.distances, 1.0)
+    def most_rows(self, xp: Any, reach: Numbers, less: float = 0.0) -> Numbers:
+        """The most rows, `less` some, on one neighbour. Past `reach` they are discounted."""
+        nearness = xp.minimum(reach / self.distances, 1.0)
         return xp.max(xp.maximum(self.rows - less, 0) * nearness, axis=0)
 
 

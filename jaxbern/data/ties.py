@@ -33,6 +33,9 @@ _STANDS_OUT = 3.0
 _SURPRISE, _SURPRISE_ON_BOUND = 10.0, 3.0
 """Log-likelihood ratios that make a point mass. A bound is where one is expected."""
 
+_LONE_ROW = 0.75
+"""A lone row beside a bound is little sign of rounding, so this much of it is not counted."""
+
 _CHANCE_TIES = 0.1
 """The rate of ties that is allowed for where the neighbours have none."""
 
@@ -64,7 +67,7 @@ def read_named_masses(point_masses: Any, sample: Sample | None) -> Numbers | Non
 
 def heap_excess(xp: Any, rows: Numbers, neighbours: Neighbours) -> Numbers:
     """The rows beyond what the neighbours' density and a Poisson count's noise explain."""
-    expected = neighbours.most_rows(xp, 1)
+    expected = neighbours.most_rows(xp, neighbours.step)
     noise = 2 * xp.sqrt(xp.maximum(expected - 0.5, 0))
     return xp.where(rows > 1, xp.maximum(rows - expected - noise, 0), 0.0)
 
@@ -83,12 +86,13 @@ def find_point_masses(
     `rows` is 0 for a place that holds no value.
     """
     count = xp.sum(rows > 0)
+    finest = xp.min(neighbours.step)
     heaps = xp.maximum(
-        neighbours.most_rows(xp, _HEAP_SPACING, less=1),
+        neighbours.most_rows(xp, xp.maximum(neighbours.step, _HEAP_SPACING * finest), less=1),
         _next_largest(xp, excess, MOST_POINT_MASSES),
     )
     inside = _surprise(xp, rows, _STANDS_OUT * (heaps + _CHANCE_TIES)) > _SURPRISE + xp.log(count)
-    expected = neighbours.most_rows(xp, 1) + _CHANCE_TIES
+    expected = neighbours.most_rows(xp, neighbours.step, less=_LONE_ROW) + _CHANCE_TIES
     at_bound = (rows > 2 * expected) & (_surprise(xp, rows, expected) > _SURPRISE_ON_BOUND)
     found = (rows > 1) & (inside | (on_bound & at_bound) | (count < _LEAST_GRID))
     best = _largest(xp, found * rows, MOST_POINT_MASSES)

@@ -72,8 +72,13 @@ class DefaultFit:
         targets = read_targets(
             constraints, *ends, base, None, points if is_traced(points) else np.asarray(points)
         )
+        places = (
+            free.masses.values
+            if base is None
+            else Cut(base, *ends).extended_cdf(free.masses.values)
+        )
         with jax.enable_x64():
-            fit, valid = _meet(fit, free, problem, targets, points)
+            fit, valid = _meet(fit, free, problem, targets, points, places)
         if not is_traced(fit.status):
             self._refuse_constraints(Status(int(fit.status)), targets, valid)
         return fit
@@ -158,9 +163,9 @@ def _points(density: Bernstein) -> Array:
 
 @jax.jit
 def _meet(
-    fit: Fit, free: Solution, problem: Problem, targets: list[Target], points: Array
+    fit: Fit, free: Solution, problem: Problem, targets: list[Target], points: Array, places: Array
 ) -> tuple[Fit, Array]:
-    solution, status, valid = each_lane(meet, 8 * _ELEMENTS)(free, problem, targets, points)
+    solution, status, valid = each_lane(meet, 8 * _ELEMENTS)(free, problem, targets, points, places)
     status = first_failure(judge_targets(fit.status, valid), status)
     template = fit.density._replace(
         _values=jnp.full_like(fit.density._values, 1 / fit.density.order)

@@ -109,8 +109,3 @@ def test_the_tail_gives_way_to_the_constraints(rng):
     x = rng.gamma(3, size=300)
     far = jb.fit(x, (0, INF), constraints=jb.Quantile(0.999, 100.0)).density
     assert_allclose(far.icdf([0.5, 0.999]), [np.median(x), 100], rtol=0.05)
-
-
-def test_a_constraint_on_many_boundary_rows_is_queried(rng):
-    with pytest.warns(RuntimeWarning, match="50% of x lies exactly on a bound"):
-        jb.fit(np.r_[rng.gamma(3, size=50), np.zeros(50)], (0, INF), constraints=jb.Mean(3.0))

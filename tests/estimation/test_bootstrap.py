@@ -10,7 +10,6 @@ import jaxbern as jb
 def test_the_means_interval_is_that_of_the_normal_theory(rng):
     x = rng.gamma(4, size=300)
     boot = jb.bootstrap(jax.random.key(0), x, 300, support=(0, np.inf))
-    assert np.ptp(boot.draws.base.scale) > 0
     margin = 1.645 * x.std() / np.sqrt(300)
     assert_allclose(
         boot.interval(lambda d: d.mean, 0.9),

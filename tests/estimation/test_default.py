@@ -66,13 +66,15 @@ def test_rows_on_a_bound_are_reported_and_leave_the_fit_smooth(rng):
     assert_allclose(fit.boundary_mass, [0.05, 0.2])
     assert "boundary_mass=(0.05, 0.2)" in repr(fit)
     assert fit.order <= plain.order + 2
-    assert_allclose(*(each.density.cdf([0.1, 0.5, 0.9]) for each in (fit, plain)), atol=0.03)
+    cdfs = (each.density.continuous.cdf([0.1, 0.5, 0.9]) for each in (fit, plain))
+    assert_allclose(*cdfs, atol=0.01)
 
 
 def test_loss_aversion_is_as_smooth_as_without_its_boundary_rows(real_data):
     x = real_data("loss_aversion_invest").invest.to_numpy()
     fit, inner = jb.fit(x, (0, 1)), jb.fit(x[(x > 0) & (x < 1)], (0, 1))
     assert_allclose(fit.boundary_mass, [8 / 570, 30 / 570], rtol=1e-6)
+    assert_allclose(fit.density.point_masses, [[0, 1], fit.boundary_mass], rtol=1e-6)
     assert count_modes(fit.density, 0.01, 0.99) <= count_modes(inner.density, 0.01, 0.99)
     assert fit.order <= 2 * inner.order
 
@@ -130,7 +132,7 @@ def test_its_derivative_is_that_of_finite_differences(rng):
 
 @pytest.mark.parametrize("x", [[0.3], [0.3] * 50, [0, 1], [0] * 9, [0.2, 0.9], [0] * 30 + [1] * 30])
 def test_next_to_no_data_still_give_a_density(x):
-    heights = np.asarray(jb.fit(x, (0, 1)).density.pdf((np.arange(1000) + 0.5) / 1000))
+    heights = np.asarray(jb.fit(x, (0, 1)).density.continuous.pdf((np.arange(1000) + 0.5) / 1000))
     assert_allclose(heights.mean(), 1, rtol=1e-2)
     assert heights.max() < 10
 

@@ -90,6 +90,29 @@ def test_format_1_opens_and_resumes(tmp_path):
     assert_allclose(resumed.ise, small(None).ise, rtol=1e-4)
 
 
+def test_a_checkpoint_opens_without_its_study(tmp_path):
+    stored = jb.load_study(Path(__file__).with_name("format_1.npz"))
+    assert_allclose(stored.ise, small(None).ise[:3], rtol=1e-4)
+    with pytest.raises(ValueError, match="holds no samples"):
+        stored.sample(0)
+    path = tmp_path / "two.npz"
+    result, opened = small(path, estimator={"a": shifted, 2: wider}), jb.load_study(path)
+    assert list(opened) == ["a", "2"]
+    for name in ("ise", "kl", "bias", "deviation", "points"):
+        assert_array_equal(getattr(opened["2"], name), getattr(result[2], name))
+
+
+@pytest.mark.slow
+def test_the_default_fit_finishes_on_as_many_devices_as_cores():
+    code = """
+import jax, jaxbern as jb, numpyro.distributions as dist
+study = jb.simulate(jax.random.key(0), dist.Normal(), lambda key, x: jb.fit(x), 200, 500)
+assert study.ok.all()
+"""
+    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(len(os.sched_getaffinity(0)))}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | devices, timeout=600, check=True)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -160,3 +160,13 @@ def test_bad_arguments_are_named():
         jb.simulate(0, dist.Normal(), lambda key, x: jb.fit(x))
     with pytest.raises(ZeroDivisionError):
         run(dist.Normal(), jb.Untraced(lambda key, x: 1 / 0))
+
+
+@pytest.mark.parametrize("wrap", [lambda estimator: estimator, jb.Untraced])
+def test_point_masses_are_scored(wrap):
+    flat = jb.Bernstein([1.0])
+    truth = flat.with_point_masses([0, 0.5], [0.3, 0.2])
+    estimate = flat.with_point_masses([0, 0.5, 1], [0.1, 0.25, 0.05])
+    study = jb.simulate(jax.random.key(0), truth, wrap(lambda key, x: estimate), 10, 2)
+    kl = stats.entropy([0.5, 0.3, 0.2, 0], [0.6, 0.1, 0.25, 0.05])
+    assert_allclose([study.ise[0], study.iae[0], study.kl[0]], [0.1**2, 0.4, kl], rtol=1e-4)

@@ -33,6 +33,9 @@ def add_details(probabilities: Array, counts: Array, variances: Array) -> Array:
     widths = jnp.array(_WIDTHS)[:, None]
     seen, spread = _window_sums(jnp.stack([counts, variances])[:, None], widths, widths)
 
+    # A heap can pass for an ordinary count by chance, so none is trusted more than the average.
+    spread = jnp.maximum(spread, seen * (variances.sum() / counts.sum()))
+
     def correction(probabilities: Array, width: Array, seen: Array, spread: Array) -> Array:
         expected = _window_sums(
             probabilities * counts.sum(), jnp.hypot(width, _COUNTING_WIDTH), width

@@ -39,6 +39,9 @@ _GRADING = 25.0
 _FLOATS_PER_CELL = 8
 """The narrowest cell holds about so many of the result's floats."""
 
+_VAGUE = 400.0
+"""Lengths gain this many spreads over n^4, so that one or two rows draw no cells to themselves."""
+
 _SMOOTHING = 12
 """Knots are averaged with so many to either side, so that the widths change smoothly."""
 
@@ -84,7 +87,8 @@ def make_knots(data: Intervals, extent: Extent, support: Support) -> Array:
     bounds = jnp.stack([support.low, support.high])
     start, end = jnp.where(jnp.isinf(bounds), open_ends, bounds)
     x = jnp.concatenate([start[None], data.centres, end[None]])
-    lengths = 1 / (_inverse_lengths(data) + (x[1] == x[-2]) / spread + 1e-300)
+    lengths = 1 / (_inverse_lengths(data) + 1e-3 * (x[1] == x[-2]) / spread + 1e-300)
+    lengths += _VAGUE * spread / data.size**4
     lengths = jnp.pad(lengths, 1, constant_values=np.inf)
     lengths = jnp.maximum(lengths, _FLOATS_PER_CELL * CELLS * support.resolution(x))
     return _smoothed(_divide(x, _graded(x, lengths)).at[0].set(start).at[-1].set(end))
@@ -103,7 +107,8 @@ def _inverse_lengths(data: Intervals) -> Array:
     ratio = jnp.sqrt(density[1:] * width[:-1] / share[:-1] + 1e-12)
     errors = wide[:-1] * 2 * jnp.sqrt(size * share[:-1]) * abs(1 - ratio)
     evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
-    return usual + jnp.max(_FEATURE * evidence / width[:-1], axis=0)
+    features = jnp.max(_FEATURE * evidence / width[:-1], axis=0)
+    return jnp.where(data.mass > 0, usual + features, 0.0)
 
 
 def _graded(x: Array, lengths: Array) -> Array:

@@ -26,7 +26,12 @@ class Components(NamedTuple):
     """From weights of the continuous components to the nodes' masses. It is linear."""
     masses_beside: Callable[[Array, Array], tuple[Array, Array]]
     """From such weights and a point to the masses below and above it. It is linear in them."""
-    atoms: int
+    places: Array
+    """The point masses' values, on the scale of that point."""
+
+    @property
+    def atoms(self) -> int:
+        return len(self.places)
 
     def each(self, linear: Callable[[Array], Array], at_atoms: Array) -> Array:
         """A linear function's value for each continuous component, and then `at_atoms`."""
@@ -78,7 +83,7 @@ def _quantile_rows(target: Target, components: Components, least: Array, most: A
     """P(X < least) <= probability <= P(X <= most), each from the nearer tail and relative to it."""
     probability = jnp.asarray(target.detail)
     tail, upper = jnp.minimum(probability, 1 - probability), probability > 0.5
-    atoms = components.points[len(components.points) - components.atoms :]
+    atoms = components.places
     held = components.weights[len(components.weights) - components.atoms :] > 0
 
     def shortfall(x: Array, atoms_below: Array) -> Array:

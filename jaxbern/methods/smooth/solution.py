@@ -89,11 +89,12 @@ def solve(problem: Problem, settings: Settings) -> tuple[Solution, Misfit]:
 
 
 def meet(
-    free: Solution, problem: Problem, targets: list[Target], points: Array
+    free: Solution, problem: Problem, targets: list[Target], points: Array, places: Array
 ) -> tuple[Solution, Array, Array]:
     """With the constraints; the solver's status; and whether each target makes sense.
 
     `points` holds the nodes of the density's quadrature rule, and then the point masses' values.
+    `places` has those values on the scale of the targets' quantiles.
     """
     dtype = points.dtype
     continuous, masses, targets, points = _wide((free.continuous, free.masses, targets, points))
@@ -105,7 +106,7 @@ def meet(
         spline, own, mode = None, continuous, None
         members = _polynomial_node_masses, _polynomial_masses_beside
     weights = jnp.append(own / own.sum() * masses.rest, masses.probabilities)
-    components = Components(weights, points, *members, len(masses.values))
+    components = Components(weights, points, *members, _wide(places))
     weights, status, valid = constrain(targets, components, spline, mode)
     own, held = jnp.maximum(weights[: len(own)], 1e-250), weights[len(own) :]
     continuous = own / own.sum() if spline is None else spline.with_weights(own)

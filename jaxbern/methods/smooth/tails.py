@@ -32,6 +32,9 @@ with sigma 2, and of Pareto samples with index 0.7."""
 _LIGHT_PRIOR = 40.0
 """An index is drawn toward 0 as if by so many rows, so that a few cannot claim a long tail."""
 
+_LEEWAY = 1.25
+"""Unless a power is clear, the index is at most so many times what the last few rows show."""
+
 _BEYOND = 0.01
 """A curve's index is its slope from the last row's level to this share of it."""
 
@@ -82,10 +85,11 @@ def _index(rises: Array, levels: Array, size: Array) -> tuple[Array, Array]:
     heavy = _INDICES[:, 0] >= _LIMITS[:, None]
     best, rival = (jnp.max(jnp.where(kept, merits[0], -np.inf), axis=1) for kept in (heavy, ~heavy))
     # A far cluster makes one great rise. A power goes on rising among the last rows.
-    goes_on = rises[-3:].sum() > _LIMITS / 4 * (rarity[-2] - rarity[-5])
-    clear = goes_on & (best - jnp.maximum(rival, merits[1:].max()) > _CLEAR)
+    outermost = rises[-3:].sum() / (rarity[-2] - rarity[-5])
+    clear = (outermost > _LIMITS / 4) & (best - jnp.maximum(rival, merits[1:].max()) > _CLEAR)
     least, most = jnp.asarray(_ALLOWED)[jnp.where(clear[1], 2, clear[0])]
     index = jnp.sum(jax.nn.softmax(merits, axis=None) * slopes) * size / (size + _LIGHT_PRIOR)
+    index = jnp.where(clear[0], index, jnp.minimum(index, _LEEWAY * outermost))
     index = jnp.maximum(index, _INDICES[0, 0])
     return jnp.clip(index, least, most), index
 

@@ -1,4 +1,4 @@
-"""Old Faithful under three sets of constraints, and a Monte Carlo study of the same three."""
+"""Old Faithful by the default fit and under three sets of constraints, and a study of those."""
 
 import argparse
 import time
@@ -41,7 +41,14 @@ def old_faithful(ax):
         density = fit.density
         print(f"{name:<26}{fit.objective:9.2f}{density.mean:9.4f}{density.variance:10.4f}")
         ax.plot(grid, density.pdf(grid), dashes, color=colour, label=name)
-    ax.set(title=f"Old Faithful, order {ORDER}", xlabel="eruption (minutes)", ylabel="density")
+    density = jb.fit(x, SUPPORT).density
+    print(f"{'the default fit':<26}{'':9}{density.mean:9.4f}{density.variance:10.4f}")
+    ax.plot(grid, density.pdf(grid), color="black", linewidth=1, label="the default fit")
+    ax.set(
+        title=f"Old Faithful, least squares at order {ORDER}",
+        xlabel="eruption (minutes)",
+        ylabel="density",
+    )
     ax.set_ylim(0, 0.92)
     ax.legend(frameon=False, loc="upper left")
 

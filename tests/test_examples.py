@@ -39,6 +39,7 @@ def test_the_demo_prints_its_results_and_saves_a_figure(tmp_path, monkeypatch, c
     printed = capsys.readouterr().out
     assert re.search(r"no constraint +59\.42 ", printed)
     assert re.search(r"known mean and variance +\S+ +3\.5000 +1\.2500", printed)
+    assert re.search(r"the default fit +3\.4[89]\d+ +1\.[23]", printed)
     assert figure.read_bytes().startswith(b"\x89PNG")
 
 

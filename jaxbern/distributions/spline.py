@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.numerics.arrays import SIDES
 from jaxbern.polynomials.quadrature import unit_rule
 from jaxbern.solvers.roots import increasing_root
 
-_SIDES = np.array([-1, 1])
 _NODES_PER_CELL = 4
 """They integrate a polynomial of degree 5 exactly."""
 
@@ -66,7 +66,7 @@ class Spline(NamedTuple):
         top = lax.stop_gradient(functools.reduce(jnp.maximum, logs))
         height = sum(each * jnp.exp(log - top) for each, log in zip(basis, logs, strict=True))
         side, log_distance = self._past_end(x)
-        tiny = np.finfo(height.dtype).tiny
+        tiny = np.finfo(t.dtype).tiny
         return top + jnp.log(height + tiny) - (1 + 1 / self.tail_index[side]) * log_distance
 
     def cdf(self, x: Array) -> Array:
@@ -85,7 +85,7 @@ class Spline(NamedTuple):
         pieces, ends = self.pieces(self.weights())
         side, goal = (above < below) * 1, jnp.minimum(below, above)
         running, count = _running(pieces, ends), len(pieces)
-        passed = jnp.where(side, *(_cell_of(running[k], goal) for k in (1, 0)))
+        passed = jnp.where(side, _cell_of(running[1], goal), _cell_of(running[0], goal))
         cell = jnp.where(side, count - 1 - passed, passed)
         masses = [pieces[cell, k] for k in (2 * side, 1, 2 - 2 * side)]
         t = _invert_piece(masses, jnp.maximum(goal - running[side, passed], 0))
@@ -105,9 +105,9 @@ class Spline(NamedTuple):
         # The excess past an end is a generalised Pareto variable.
         index, offsets = self.tail_index, self._ends() - centre
         has_mean, has_variance = ((self.tail_scale == 0) | (index < limit) for limit in (1.0, 0.5))
-        excess = _SIDES * self.tail_scale * index / jnp.where(index < 1, 1 - index, 1)
+        excess = SIDES * self.tail_scale * index / jnp.where(index < 1, 1 - index, 1)
         spread = ends * excess * excess / jnp.where(index < 0.5, 1 - 2 * index, 1)
-        first = jnp.where(has_mean, ends * (offsets + excess), _SIDES * np.inf)
+        first = jnp.where(has_mean, ends * (offsets + excess), SIDES * np.inf)
         second = jnp.where(
             has_variance, ends * (offsets + excess) * (offsets + excess) + spread, np.inf
         )
@@ -183,12 +183,12 @@ class Spline(NamedTuple):
         t, spacing = (2 * a[: len(a) // 2].astype(dtype) for a in unit_rule(deep=True))
         beyond = self.tail_scale[:, None] * jnp.expm1(-self.tail_index[:, None] * np.log(t))
         outward = jnp.where(opened, beyond, -widths[np.array([0, -1])] * t)
-        outer = self._ends()[:, None] + _SIDES[:, None] * outward
+        outer = self._ends()[:, None] + SIDES[:, None] * outward
         cells = jnp.stack([pieces[0], pieces[-1, ::-1]], axis=1)[..., None]
         heights = jnp.where(opened, ends[:, None], _piece_pdf(cells, t)) * spacing
-        return tuple(
-            jnp.concatenate([own[0], middle.ravel(), own[1, ::-1]])
-            for own, middle in [(outer, inner), (heights, masses)]
+        return (
+            jnp.concatenate([outer[0], inner.ravel(), outer[1, ::-1]]),
+            jnp.concatenate([heights[0], masses.ravel(), heights[1, ::-1]]),
         )
 
     def _ends(self) -> Array:

@@ -52,7 +52,8 @@ class DefaultFit:
     def fit(self, key: Array | None = None) -> Fit:
         """With a `key`, a bootstrap refit. Bad constraints raise if they are concrete."""
         data, constraints = self.data, self.data.constraints
-        problem = self._problem(self.summary if key is None else reweigh(key, self.summary))
+        ends = data.given.low, data.given.high
+        problem = self._problem(self.summary if key is None else reweigh(key, self.summary, *ends))
         order = self.max_order or (USUAL_ORDER if data.own_base else 1)
         shapes = has(constraints, Shape), has(constraints, Symmetric)
         settings = Settings(
@@ -62,7 +63,6 @@ class DefaultFit:
             self._recipe(),
             key is not None,
         )
-        ends = data.given.low, data.given.high
         base = data.template(True).base if data.own_base else None
         with jax.enable_x64():
             free, fit = _solve(problem, settings, order, ends, base, data.given.status)

@@ -44,6 +44,11 @@ def fit(
 ) -> Fit:
     """Estimate a Bernstein density from one variable, or from compositions.
 
+    With no `order`, one variable gets the default fit. It is a weighted average of small families,
+    normal mixtures and Gaussian processes, fitted on cells that follow the data, with point masses
+    where many rows share a value. The result is a spline of Bernstein pieces, held as the base of a
+    `Bernstein` with equal weights. It is the same under `jit` and `vmap`.
+
     Args:
         x: an array, a list, or a pandas or polars object. Shape `(n,)` or `(n, 1)` for one
             variable; `(n, parts)` for compositions, whose rows share one total to within 3%.
@@ -51,7 +56,7 @@ def fit(
             line; or `"range"` for the data's range widened at each end by s / sqrt(n), with s the
             sample deviation. For compositions, `Simplex(parts)` or nothing.
         order: one more than the degree of the density. None lets the data decide.
-        method: `"likelihood"` maximises the log-likelihood. `"histogram"` weights each component
+        method: `"likelihood"` maximises it at a given order. `"histogram"` weights each component
             by the share of the data in its cell (Barrientos, Jara & Quintana). `"wls"`, for one
             variable, minimises S = sum_i n (F_n(x_i) - F(x_i))^2 / ((F_n(x_i) + e)
             (1 + e - F_n(x_i))), with F_n the empirical cdf and e = 3 / (8 n) (Thongjaem & Ghosh).
@@ -61,9 +66,11 @@ def fit(
         sample_weight: relative weights. Their scale changes nothing; n is (sum w)^2 / sum w^2.
             A zero here or in `counts` drops the row, whatever it holds.
         base: a NumPyro distribution f0, to fit f0(x) g(F0(x)), or `"fitted"` for one that follows
-            the data. An unbounded support has a fitted one by default.
-        max_order: the largest order, when the data decide. By default a plain call raises it as
-            needed, and for one variable it is 256 under `jit` or `vmap`.
+            the data. The default fit and an unbounded support have a fitted one already.
+        max_order: with no `order`, the number of weights of the default fit, which shape it only
+            over your own base; otherwise the largest order that the data may choose.
+        point_masses: for the default fit of one variable, `"auto"` to find them, their values, or
+            `()` for none.
 
     Returns:
         A `Fit`, whose `objective` is S for `"wls"` and otherwise the log-likelihood. Its density
@@ -71,8 +78,9 @@ def fit(
         or whose lattice has more than 100,000 points, gives a `DirichletMixture`.
 
     Raises:
-        ValueError: on bad input or infeasible constraints. Under `jit` or `vmap`, a fault in
-            traced values gives `ok = False` and NaN weights in that lane instead.
+        ValueError: on bad input, infeasible constraints, or a fit that contradicts its sample.
+            Under `jit` or `vmap`, a fault in traced values gives `ok = False` and NaN weights in
+            that lane instead.
     """
     data = read_problem(x, support, method, constraints, counts, sample_weight, base)
     default = default_estimator(data, order, method, max_order, point_masses)

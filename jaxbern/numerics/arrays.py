@@ -13,6 +13,9 @@ from jax.custom_derivatives import SymbolicZero
 Numbers: TypeAlias = Any
 """A NumPy array, a JAX array or a tracer."""
 
+SIDES = np.array([-1, 1])
+"""The directions of a low and a high end."""
+
 
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf is being traced by a JAX transformation."""

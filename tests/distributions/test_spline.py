@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,7 +31,7 @@ def expectation(function):
     edges = [*KNOTS, np.inf]
     return sum(
         integrate.quad(lambda x: function(x) * pdf(x), a, b, epsabs=1e-13, epsrel=1e-13)[0]
-        for a, b in zip(edges[:-1], edges[1:], strict=True)
+        for a, b in itertools.pairwise(edges)
     )
 
 

@@ -29,7 +29,7 @@ FLOOR = 0.02
 """So many observations are spread evenly over the cells, so that no point has a density of 0."""
 
 _FLAT_PRIOR = 4.0
-"""This over n^2 observations are spread evenly before the fit, so that one or two rows make no spike."""
+"""This over n^2 observations are spread evenly first, so that one or two rows make no spike."""
 
 _STAIRCASE = 3.0
 """The steps between g rounded values become significant at about this times g^3 observations."""
@@ -55,7 +55,7 @@ def estimate(data: Intervals, support: Support, recipe: Recipe, refit: bool = Fa
         probabilities = add_details(probabilities, counts, variances * (1 + refit))
     tail = tails.find_tails(data, knots, extent, support)
     probabilities = tails.taper(probabilities, knots, extent, tail)
-    return to_spline(knots, probabilities, tail.scale, tail.index)
+    return to_spline(knots, probabilities, tail.scale, tail.far_index)
 
 
 def _averaged(

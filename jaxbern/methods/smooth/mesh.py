@@ -11,11 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.data.intervals import Intervals
-from jaxbern.numerics.arrays import Numbers, shifted
+from jaxbern.numerics.arrays import SIDES, Numbers, shifted
 
 CELLS = 512
-
-SIDES = np.array([-1, 1])
 
 REACH = 3.0
 """An open end's cells stop so many times as far from the median as the last observation."""
@@ -119,7 +117,7 @@ def _graded(x: Array, lengths: Array) -> Array:
         offers = lengths[others] + _GRADING * SIDES[:, None] * (x[others] - x)
         return jnp.minimum(lengths, jnp.minimum(*offers)), None
 
-    return lax.scan(widen, lengths, 2 ** np.arange((len(x) - 1).bit_length()))[0]
+    return lax.scan(widen, lengths, 2 ** jnp.arange((len(x) - 1).bit_length()))[0]
 
 
 def _divide(x: Array, lengths: Array) -> Array:

@@ -58,7 +58,7 @@ def _expectation_rows(target: Target, components: Components, least: Array, most
         jnp.asarray(target.detail if target.kind is not Mean else points),
     )
     if target.kind is Variance:
-        values = (points - target.detail) ** 2
+        values = (points - jnp.asarray(target.detail)) ** 2
     masses = components.node_masses(weights[: len(weights) - components.atoms])
     # A node so far out that it has no mass may overflow the function.
     at_nodes = jnp.where((masses < 1e-30) & jnp.isinf(values[:nodes]), 0.0, values[:nodes])

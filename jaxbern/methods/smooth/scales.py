@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.methods.smooth.mesh import SIDES, Extent, Support
+from jaxbern.methods.smooth.mesh import Extent, Support
+from jaxbern.numerics.arrays import SIDES
 
 _NEAR = 8.0
 """A bound within so many interquartile ranges of the median shapes the density."""

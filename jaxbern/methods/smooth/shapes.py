@@ -13,8 +13,7 @@ from jaxbern.constraints.rows import LEAST_TOLERANCE
 from jaxbern.constraints.shapes import SIGNS, Symmetric, Unimodal, symmetry_rows
 from jaxbern.distributions.spline import Spline
 from jaxbern.methods.smooth.estimate import to_spline
-from jaxbern.methods.smooth.mesh import SIDES
-from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.arrays import SIDES, Numbers
 from jaxbern.solvers.simplex_qp import Rows
 
 _THINNING = 4

@@ -106,7 +106,7 @@ def meet(
         spline, own, mode = None, continuous, None
         members = _polynomial_node_masses, _polynomial_masses_beside
     weights = jnp.append(own / own.sum() * masses.rest, masses.probabilities)
-    components = Components(weights, points, *members, _wide(places))
+    components = Components(weights, points, members[0], members[1], _wide(places))
     weights, status, valid = constrain(targets, components, spline, mode)
     own, held = jnp.maximum(weights[: len(own)], 1e-250), weights[len(own) :]
     continuous = own / own.sum() if spline is None else spline.with_weights(own)

@@ -14,7 +14,8 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from jaxbern.data.intervals import Intervals
-from jaxbern.methods.smooth.mesh import REACH, SIDES, Extent, Support
+from jaxbern.methods.smooth.mesh import REACH, Extent, Support
+from jaxbern.numerics.arrays import SIDES
 
 _INDICES = np.union1d(np.geomspace(0.1, 4, 20), [0.5, 1.0])[:, None]
 """Those that are weighed. Three times each is the lognormal's sigma, or 1 / the Weibull's shape."""
@@ -51,7 +52,7 @@ class Tails(NamedTuple):
     """For the low and the high end, as in `Spline`."""
 
     scale: Array
-    index: Array
+    far_index: Array
     near_index: Array
     """That just past the data, which no moment's existence rests on."""
 
@@ -109,12 +110,12 @@ def taper(probabilities: Array, knots: Array, extent: Extent, tails: Tails) -> A
 
     def own(pair: Array) -> Array:
         """What belongs to each cell's own side."""
-        return jnp.where(centres < extent.median, *pair.reshape(2, -1))
+        return jnp.where(centres < extent.median, pair[0], pair[1])
 
     distance, offset = own(distances), 2 * extent.spread
     farther = jnp.maximum((distance + offset) / (own(last) + offset), 1)
     ceiling = own(height) * widths * jnp.exp(-(1 + 1 / own(tails.near_index)) * jnp.log(farther))
-    falling = jnp.exp(-jnp.log(jnp.maximum(distance / own(reach), 1)) / own(tails.index))
+    falling = jnp.exp(-jnp.log(jnp.maximum(distance / own(reach), 1)) / own(tails.far_index))
     return jnp.where(
         own(past), jnp.minimum(probabilities, ceiling) * falling + 1e-200, probabilities
     )

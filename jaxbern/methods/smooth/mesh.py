@@ -37,8 +37,8 @@ _GRADING = 25.0
 _FLOATS_PER_CELL = 8
 """The narrowest cell holds about so many of the result's floats."""
 
-_VAGUE = 400.0
-"""Lengths gain this many spreads over n^4, so that one or two rows draw no cells to themselves."""
+_TOO_FEW, _VAGUE = 2.5, 100.0
+"""So few rows draw no cells to themselves: every length is then so many spreads."""
 
 _SMOOTHING = 12
 """Knots are averaged with so many to either side, so that the widths change smoothly."""
@@ -85,8 +85,8 @@ def make_knots(data: Intervals, extent: Extent, support: Support) -> Array:
     bounds = jnp.stack([support.low, support.high])
     start, end = jnp.where(jnp.isinf(bounds), open_ends, bounds)
     x = jnp.concatenate([start[None], data.centres, end[None]])
-    lengths = 1 / (_inverse_lengths(data) + 1e-3 * (x[1] == x[-2]) / spread + 1e-300)
-    lengths += _VAGUE * spread / data.size**4
+    too_few = (data.size < _TOO_FEW) | (x[1] == x[-2])
+    lengths = jnp.where(too_few, _VAGUE * spread, 1 / (_inverse_lengths(data) + 1e-300))
     lengths = jnp.pad(lengths, 1, constant_values=np.inf)
     lengths = jnp.maximum(lengths, _FLOATS_PER_CELL * CELLS * support.resolution(x))
     return _smoothed(_divide(x, _graded(x, lengths)).at[0].set(start).at[-1].set(end))

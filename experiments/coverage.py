@@ -1,12 +1,10 @@
-"""How often 95% bands hold the truth: the posterior's on a simplex, and the bootstrap's."""
+"""How often 95% bands hold the truth: those of the posterior on a simplex."""
 
 import argparse
 
 import jax
-import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
-import numpyro.distributions as dist
 
 import jaxbern as jb
 from experiments.figures import parse, save
@@ -53,14 +51,6 @@ def main():
         study = jb.simulate(key, SOILS, posterior, n, arguments.repetitions, record=record)
         errors.append([study.mise, study.kl.mean()])
         print_row("posterior, two Dirichlets", n, study)
-
-    def bootstrap(key, x):
-        return jb.bootstrap(key, x, 200)
-
-    truth = jb.Bernstein([1, 4, 9, 16], base=dist.Gumbel(0.0, 1.0))
-    record = coverage(truth, truth.icdf(jnp.linspace(0.03, 0.97, 30)), lambda d: d.icdf(0.9))
-    study = jb.simulate(key, truth, bootstrap, 200, arguments.repetitions, record=record)
-    print_row("bootstrap, skewed", 200, study)
     figure, axes = plt.subplots(layout="constrained")
     axes.loglog(sizes, np.array(errors), "o-", label=["MISE", "KL"])
     axes.set(xlabel="n", title="The error of the posterior mean on a simplex")

@@ -1,4 +1,4 @@
-"""Known densities: one set to tune the default fit on, and another to report it on."""
+"""Known densities: a set that the default fit was tuned on, a fresh one, and Marron and Wand's."""
 
 import numpy as np
 from scipy import stats
@@ -25,6 +25,11 @@ class Truth:
     def pdf(self, x):
         shares = self.weights / np.diff(self.ends)[:, 0]
         return sum(share * part.pdf(x) for share, part in zip(shares, self.parts, strict=True))
+
+    def between(self, first, last, count):
+        """Evenly spaced points between the quantiles at two levels."""
+        levels = np.cumsum(self.heights * self.widths)
+        return np.linspace(*np.interp([first, last], levels, self.grid), count)
 
     def sample(self, rng, n):
         counts = rng.multinomial(n, self.weights)
@@ -80,8 +85,6 @@ TUNING = {
         LINE, *[v for k in range(6) for v in (1, N(3 * (2 / 3) ** k, (2 / 3) ** k))]
     ),
     "flat top": Truth(LINE, stats.gennorm(4)),
-}
-REPORTING = {
     "Kumaraswamy-like": Truth(UNIT, stats.exponweib(2.2, 1.4, scale=0.3)),
     "rising": Truth(UNIT, stats.powerlaw(2.6)),
     "cut Cauchy": Truth(UNIT, stats.cauchy(0.3, 0.15)),
@@ -103,3 +106,66 @@ REPORTING = {
     "normal and exponential": Truth(LINE, stats.exponnorm(2.5)),
     "hyperbolic secant pair": Truth(LINE, 0.5, stats.hypsecant(-2, 0.6), 0.5, stats.hypsecant(1.5)),
 }
+FRESH = {
+    "J-shaped beta": Truth(UNIT, stats.beta(1, 3.4)),
+    "bell on a slope": Truth(UNIT, 2, stats.triang(0.999), 1, N(0.3, 0.06)),
+    "cut Weibull": Truth(UNIT, stats.weibull_min(2.4, 0, 0.7)),
+    "Argus": Truth(UNIT, stats.argus(2.2)),
+    "anglit": Truth(UNIT, stats.anglit(0.5, 0.55)),
+    "two shares": Truth(UNIT, 3, stats.beta(2, 14), 2, stats.beta(9, 3)),
+    "rare share": Truth(UNIT, stats.beta(3.5, 160)),
+    "cut sech": Truth(UNIT, stats.hypsecant(0.65, 0.12)),
+    "Maxwell": Truth(HALF, stats.maxwell()),
+    "inverse gamma": Truth(HALF, stats.invgamma(4.5)),
+    "F": Truth(HALF, stats.f(7, 12)),
+    "half-logistic": Truth(HALF, stats.halflogistic()),
+    "folded normal": Truth(HALF, stats.foldnorm(1.4)),
+    "noncentral chi-square": Truth(HALF, stats.ncx2(4, 3)),
+    "short and long waits": Truth(HALF, 1, stats.gamma(2, 0, 0.3), 1, stats.gamma(6, 0, 2)),
+    "two lognormals": Truth(HALF, 3, stats.lognorm(0.45), 1, stats.lognorm(0.2, scale=3.5)),
+    "noncentral t": Truth(LINE, stats.nct(7, 1.5)),
+    "power-normal": Truth(LINE, stats.powernorm(6)),
+    "normal inverse Gaussian": Truth(LINE, stats.norminvgauss(1.4, 0.6)),
+    "contaminated": Truth(LINE, 9, N(), 1, N(1, 4)),
+    "close pair": Truth(LINE, 3, stats.logistic(0, 0.5), 2, stats.t(6, 2.6, 0.8)),
+    "three groups": Truth(LINE, 2, stats.t(8, -6), 3, stats.gumbel_l(0), 1, N(7, 0.6)),
+    "raised cosine": Truth(LINE, stats.cosine()),
+    "reflected gamma": Truth(LINE, stats.pearson3(-0.8)),
+}
+
+
+def _normals(*components):
+    """Each is a weight, a mean and a deviation."""
+    return Truth(LINE, *[v for weight, *rest in components for v in (weight, N(*rest))])
+
+
+_PAIR = [(1, -1, 2 / 3), (1, 1, 2 / 3)]
+MARRON_WAND = {
+    "Gaussian": _normals((1, 0, 1)),
+    "skewed unimodal": _normals((1, 0, 1), (1, 1 / 2, 2 / 3), (3, 13 / 12, 5 / 9)),
+    "strongly skewed": _normals(*[(1, 3 * ((2 / 3) ** k - 1), (2 / 3) ** k) for k in range(8)]),
+    "kurtotic unimodal": _normals((2, 0, 1), (1, 0, 0.1)),
+    "outlier": _normals((1, 0, 1), (9, 0, 0.1)),
+    "bimodal": _normals(*_PAIR),
+    "separated bimodal": _normals((1, -1.5, 0.5), (1, 1.5, 0.5)),
+    "skewed bimodal": _normals((3, 0, 1), (1, 1.5, 1 / 3)),
+    "trimodal": _normals((9, -1.2, 0.6), (9, 1.2, 0.6), (2, 0, 0.25)),
+    "claw": _normals((5, 0, 1), *[(1, k / 2 - 1, 0.1) for k in range(5)]),
+    "double claw": _normals(*_PAIR, *[(1 / 350 / 0.49, (k - 3) / 2, 0.01) for k in range(7)]),
+    "asymmetric claw": _normals(
+        (0.5, 0, 1), *[(2 ** (1 - k) / 31, k + 0.5, 2.0**-k / 10) for k in range(-2, 3)]
+    ),
+    "asymmetric double claw": _normals(
+        *_PAIR,
+        *[(1 / 138, -k / 2, 0.01) for k in (1, 2, 3)],
+        *[(7 / 138, k / 2, 0.07) for k in (1, 2, 3)],
+    ),
+    "smooth comb": _normals(
+        *[(2 ** (5 - k), (65 - 96 / 2**k) / 21, 32 / 63 / 2**k) for k in range(6)]
+    ),
+    "discrete comb": _normals(
+        *[(6, (12 * k - 15) / 7, 2 / 7) for k in range(3)],
+        *[(1, 2 * k / 7, 1 / 21) for k in (8, 9, 10)],
+    ),
+}
+"""Marron & Wand (1992), Exact mean integrated squared error, Annals of Statistics."""

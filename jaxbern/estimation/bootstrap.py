@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
-from jaxbern.draws import Draws
+from jaxbern.draws import Draws, studentised_band
 from jaxbern.estimation.fitting import Method, Support, default_estimator, fit, read_problem
 from jaxbern.estimation.result import Fit
 from jaxbern.inputs.compositions import has_parts
@@ -38,6 +38,7 @@ class Bootstrap(Draws):
     fit: Fit
     fits: Fit
     failures: Array
+    _allows_for_bias: bool = dataclasses.field(default=False, metadata={"static": True})
 
     @property
     def density(self) -> Any:
@@ -52,6 +53,14 @@ class Bootstrap(Draws):
     @property
     def status(self) -> Array:  # type: ignore[override]
         return self.fit.status
+
+    def band(
+        self, points: Any, level: float = 0.95, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
+        """The density's lower and upper bounds: at each point, or at all of them at once."""
+        if not self._allows_for_bias:
+            return super().band(points, level, simultaneous)
+        return studentised_band(self.pdf(points), level, simultaneous)
 
     def __repr__(self) -> str:
         if is_traced(self) or np.ndim(self.status):
@@ -74,10 +83,12 @@ def bootstrap(
     max_order: int | None = None,
     point_masses: Any = "auto",
 ) -> Bootstrap:
-    """Refit the base, the order and the weights `draws` times. The keywords are those of `fit`.
+    """Run the whole estimator again `draws` times. The keywords are those of `fit`.
 
     Each refit gives every observation an independent exponential weight (Rubin's Bayesian
-    bootstrap). Resampling would make ties, which the choice of order reads as rounding.
+    bootstrap). Resampling would make ties, which the choice of order reads as rounding. The
+    refits of the default fit of one variable follow the data more closely than the fit does, so that
+    their bands allow for its bias.
     """
     key = as_key(key)
     draws, constraints = (
@@ -109,7 +120,7 @@ def bootstrap(
             raise ValueError(f"The refits failed. {fits.message}")
         warnings.warn(f"Failed refits are left out.\n{fits.message}", RuntimeWarning, stacklevel=2)
         fits = fits[np.flatnonzero(fits.ok)]
-    return Bootstrap(first, fits, failures)
+    return Bootstrap(first, fits, failures, default is not None)
 
 
 def _weigher(

@@ -17,6 +17,9 @@ from jaxbern.numerics.arrays import SIDES, Numbers
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.polynomials.gammas import draw_gamma
 
+_LEVELS = 0.001, 0.96
+"""An unseen row is drawn between these quantiles of the tail, so that none is wildly far out."""
+
 
 def reweigh(key: Array, summary: Summary, low: Numbers, high: Numbers) -> Summary:
     """Each mass is replaced by a gamma variable with its mean and variance. The total stays."""
@@ -51,10 +54,13 @@ def _with_unseen_rows(key: Array, data: Intervals, bounds: Array) -> Intervals:
     ends = jnp.stack([data.lower[0], data.upper[-1]])
     inner, outer = (abs(x - quantiles[0]) + 1e-300 for x in (quantiles[1:], ends))
     index = jnp.clip(jnp.log(outer / inner) / jnp.log1p(tail * data.size), 0, 1)
-    step = outer * jnp.expm1(index * jax.random.exponential(key, (2,)))
+    level = jax.random.uniform(key, (2,), minval=_LEVELS[0], maxval=_LEVELS[1])
+    step = outer * ((1 - level) ** -index - 1)
     # The step shrinks smoothly so as to stay inside a bound.
     x = ends + SIDES * step / (1 + step / (abs(bounds - ends) + 1e-300))
     place, count = np.arange(len(data.mass) + 2), jnp.sum(data.mass > 0)
     lower, upper = (jnp.where(place > count, x[1], jnp.r_[x[0], a, 0]) for a in data[:2])
-    is_new = (place == 0) | (place == count + 1)
-    return Intervals(lower, upper, *(jnp.pad(a, 1) + is_new for a in data[2:]))
+    # Half a row on average. A near one is also light, so that a refit's tail can be short too.
+    masses = 1.5 * level**2
+    new = (place == 0) * masses[0] + (place == count + 1) * masses[1]
+    return Intervals(lower, upper, *(jnp.pad(a, 1) + new for a in data[2:]))

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import jaxbern as jb
 
@@ -21,6 +22,36 @@ def test_the_means_interval_is_that_of_the_normal_theory(rng):
     heights = np.asarray(boot.pdf(points))
     assert np.all((lower <= low) & (high <= higher))
     assert np.all((lower <= heights) & (heights <= higher), axis=1).mean() >= 0.95
+
+
+@pytest.mark.slow
+def test_a_far_quantiles_interval_holds_its_level(rng):
+    ends = []
+    for key in jax.random.split(jax.random.key(0), 100):
+        boot = jb.bootstrap(key, rng.pareto(2, 200), 200, support=(0, np.inf))
+        ends.append(np.quantile(boot.draws.isf(1e-3), [0.025, 0.975]))
+    low, high = np.transpose(ends) / stats.lomax(2).isf(1e-3)
+    assert np.mean((low < 1) & (high > 1)) >= 0.88
+    assert np.median(high) < 10
+
+
+@pytest.mark.slow
+def test_the_default_fits_bands_hold_a_narrow_peak(rng):
+    points, held = np.linspace(0.02, 0.98, 49), []
+    truth = 0.6 + 0.4 * stats.norm.pdf(points, 0.6, 0.02)
+    for key in jax.random.split(jax.random.key(0), 30):
+        x = np.where(rng.random(250) < 0.6, rng.random(250), rng.normal(0.6, 0.02, 250))
+        low, high = jb.bootstrap(key, x, 200, support=(0, 1)).band(points, simultaneous=True)
+        held.append(np.all((low < truth) & (truth < high)))
+        assert high[5] < 3
+    assert sum(held) >= 25
+
+
+def test_a_point_mass_varies_as_a_binomial_share(rng):
+    x = np.r_[np.zeros(60), rng.gamma(3, size=140)]
+    boot = jb.bootstrap(jax.random.key(0), x, 200, support=(0, np.inf))
+    shares = boot.cdf(0.0)
+    assert_allclose([shares.mean(), shares.std()], [0.3, np.sqrt(0.3 * 0.7 / 200)], atol=0.008)
 
 
 def test_counts_vary_as_their_repeated_rows_would(skye):

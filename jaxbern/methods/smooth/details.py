@@ -11,14 +11,17 @@ from jax import Array, lax
 from jaxbern.methods.smooth.mesh import CELLS
 from jaxbern.numerics.lanes import when
 
-_WIDTHS = (16.0, 8.0, 4.0, 2.0, 1.0)
+_WIDTHS = (32.0, 16.0, 8.0, 4.0, 2.0, 1.0)
 """The deviations of the normal kernels, in cells."""
 
 _SWEEPS = 2
 
 _CHANCE, _CLEAR = 0.8, 2.0
 """The worst of a width's m windows is off by about sqrt(2 log m) standard errors. A difference is
-ignored up to the first of these past that, and taken in full from the second."""
+ignored up to the first of these past that, and taken in full from the second.
+
+If k windows show features, m / (1 + k) takes the place of m, as in a false discovery rate.
+"""
 
 _SLACK = 0.1
 """Added to both counts, so that a lone row makes no peak."""
@@ -30,31 +33,35 @@ _FREQUENCIES = np.pi * np.arange(CELLS + 1) / CELLS
 
 
 def add_details(probabilities: Array, counts: Array, variances: Array) -> Array:
-    widths = jnp.array(_WIDTHS)[:, None]
+    widths, total = jnp.array(_WIDTHS)[:, None], counts.sum()
     seen, spread = _window_sums(jnp.stack([counts, variances])[:, None], widths, widths)
-
     # A heap can pass for an ordinary count by chance, so none is trusted more than the average.
-    spread = jnp.maximum(spread, seen * (variances.sum() / counts.sum()))
+    dispersion = jnp.maximum(spread / seen, variances.sum() / total)
 
-    def correction(probabilities: Array, width: Array, seen: Array, spread: Array) -> Array:
-        expected = _window_sums(
-            probabilities * counts.sum(), jnp.hypot(width, _COUNTING_WIDTH), width
-        )
+    def compare(
+        probabilities: Array, width: Array, seen: Array, dispersion: Array, windows: Array
+    ) -> tuple[Array, Array]:
+        """The log-ratios of the counts to those expected, and how far each is trusted."""
+        expected = _window_sums(probabilities * total, jnp.hypot(width, _COUNTING_WIDTH), width)
         log_ratio = jnp.log(seen / expected)
-        deviance = 2 * (seen * log_ratio - seen + expected) * (seen / spread)
-        chance, clear = ((jnp.sqrt(2 * jnp.log(CELLS / width)) + a) ** 2 for a in (_CHANCE, _CLEAR))
-        return log_ratio * jnp.clip((deviance - chance) / (clear - chance), 0, 1)
+        deviance = 2 * (seen * log_ratio - seen + expected) / dispersion
+        worst = jnp.sqrt(2 * jnp.log(windows))
+        chance, clear = (worst + _CHANCE) ** 2, (worst + _CLEAR) ** 2
+        return log_ratio, jnp.clip((deviance - chance) / (clear - chance), 0, 1)
 
-    def step(probabilities: Array, window: tuple[Array, ...]) -> tuple[Array, None]:
-        probabilities *= jnp.exp(_blur(correction(probabilities, *window), window[0] / 2))
+    def step(probabilities: Array, level: tuple[Array, ...]) -> tuple[Array, None]:
+        log_ratio, trust = compare(probabilities, *level)
+        probabilities *= jnp.exp(_blur(trust * log_ratio, level[0] / 2))
         return probabilities / probabilities.sum(), None
 
-    def sweep() -> Array:
-        windows = tuple(jnp.tile(each, (_SWEEPS, 1)) for each in (widths, seen, spread))
-        return lax.scan(step, probabilities, windows)[0]
+    trust = compare(probabilities, widths, seen, dispersion, CELLS / widths)[1]
 
-    needed = correction(*lax.stop_gradient((probabilities, widths, seen, spread))).any()
-    return when(needed, sweep, probabilities)
+    def sweep() -> Array:
+        windows = 1 + CELLS / (widths + trust.sum(axis=1, keepdims=True))
+        levels = (jnp.tile(each, (_SWEEPS, 1)) for each in (widths, seen, dispersion, windows))
+        return lax.scan(step, probabilities, tuple(levels))[0]
+
+    return when(trust.any(), sweep, probabilities)
 
 
 def _window_sums(values: Array, blur: Array, width: Array) -> Array:

@@ -91,10 +91,10 @@ FINE = Members(
         Process(Family.NATURAL, Scale.GENTLE, reach=8, decay=9, deviation=1.5),
         Process(Family.NATURAL, Scale.GENTLE, reach=1, decay=2, deviation=1.0),
         Process(Family.SOFT, Scale.STRONG, reach=8, decay=9, deviation=1.5),
-        Process(Family.SOFT, Scale.INDEX, reach=16, decay=9, deviation=1.0),
+        Process(Family.SOFT, Scale.INDEX, reach=20, decay=9, deviation=1.0),
     ),
     mixtures=(Mixture(Scale.LINEAR, 2, on_peak=True), Mixture(Scale.LINEAR, 4, on_peak=True)),
-    cosines=40,
+    cosines=52,
     newton_steps=5,
     em_steps=70,
 )

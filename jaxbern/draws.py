@@ -117,8 +117,8 @@ def central_interval(
 def studentised_band(heights: Numbers, level: Any, simultaneous: bool) -> tuple[Array, Array]:
     """A band about the mean of these densities, on the first axis, that holds `level` of them.
 
-    It is a multiple of their deviation above the mean, and of that below. On the cube root, a count's
-    noise is nearly normal. Unlike `central_interval`, it does not rest on the few extreme draws.
+    It is a multiple of their deviation above the mean, and of that below. On the cube root, a
+    count's noise is nearly normal. Unlike `central_interval`, it rests on no few extreme draws.
     """
     level = _read_level(level)
     xp = namespace(heights, level)

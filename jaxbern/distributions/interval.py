@@ -24,6 +24,7 @@ class IntervalMixture(Mixture):
     """Subclasses supply the methods that raise here."""
 
     _leaves = (*Mixture._leaves, "low", "high", "_ceiling", "base", "_masses")
+    _settings = (*Mixture._settings, "_known_open")
     low: Array
     high: Array
     base: Any = None
@@ -32,6 +33,8 @@ class IntervalMixture(Mixture):
     """For a part of a composition: a value above this is a percentage, passed by mistake."""
     _masses: PointMasses | None = None
     """The private methods are those of the continuous part, and the public ones add these."""
+    _known_open: tuple[bool, bool] | None = None
+    """Whether each end is infinite. A default fit knows this even where its ends are traced."""
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -39,8 +42,12 @@ class IntervalMixture(Mixture):
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
-        opened = [not is_traced(end) and np.isinf(end).all() for end in (self.low, self.high)]
-        if self.base is None or not (any(opened) or is_traced(self)):
+        # Over a base, a traced end may be infinite.
+        opened = self._known_open or [
+            self.base is not None and (is_traced(end) or np.isinf(end).all())
+            for end in (self.low, self.high)
+        ]
+        if not any(opened):
             return constraints.interval(self.low, self.high)
         if opened[0] == opened[1]:
             return constraints.real

@@ -10,7 +10,8 @@ from numpyro.distributions.transforms import Transform
 class CdfTransform(Transform):
     """x -> density.cdf(x), from the support onto the unit interval, for flows and copulas.
 
-    `.inv` is the quantile function. Both are differentiable in the density's parameters.
+    `.inv` is the quantile function. Both are differentiable in the density's parameters. Point
+    masses are left out, since a step has no inverse.
     """
 
     codomain = constraints.unit_interval
@@ -25,17 +26,21 @@ class CdfTransform(Transform):
         self.density = density
 
     @property
+    def _continuous(self) -> Any:
+        return getattr(self.density, "continuous", self.density)
+
+    @property
     def domain(self) -> Any:
         return self.density.support
 
     def __call__(self, x: Array) -> Array:
-        return self.density.cdf(x)
+        return self._continuous.cdf(x)
 
     def _inverse(self, y: Array) -> Array:
-        return self.density.icdf(y)
+        return self._continuous.icdf(y)
 
     def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
-        return self.density.log_prob(x)
+        return self._continuous.log_prob(x)
 
     def forward_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return lax.broadcast_shapes(shape, self.density.batch_shape)

@@ -87,8 +87,8 @@ def bootstrap(
 
     Each refit gives every observation an independent exponential weight (Rubin's Bayesian
     bootstrap). Resampling would make ties, which the choice of order reads as rounding. The
-    refits of the default fit of one variable follow the data more closely than the fit does, so that
-    their bands allow for its bias.
+    refits of the default fit of one variable follow the data more closely than the fit does, so
+    that their bands allow for its bias.
     """
     key = as_key(key)
     draws, constraints = (

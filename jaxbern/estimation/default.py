@@ -51,6 +51,12 @@ class DefaultFit:
 
     def fit(self, key: Array | None = None) -> Fit:
         """With a `key`, a bootstrap refit. Bad constraints raise if they are concrete."""
+        fit = self._run(key)
+        # Set last, so that all supports share one compiled program.
+        density = fit.density._replace(_known_open=self.data.opened)
+        return dataclasses.replace(fit, density=density)
+
+    def _run(self, key: Array | None) -> Fit:
         data, constraints = self.data, self.data.constraints
         ends = data.given.low, data.given.high
         problem = self._problem(self.summary if key is None else reweigh(key, self.summary, *ends))

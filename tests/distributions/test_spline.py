@@ -105,3 +105,13 @@ class TestPointMasses:
     def test_bad_ones_are_refused(self, masses):
         with pytest.raises(ValueError, match="Point masses need"):
             self.density.with_point_masses(*masses)
+
+
+@pytest.mark.parametrize(
+    ("support", "inside"),
+    [((0, 1), [False, True, False]), ((0, np.inf), [False, True, True]), (None, [True] * 3)],
+)
+def test_a_traced_default_fit_keeps_its_support(support, inside):
+    density = jb.fit(np.linspace(0.1, 0.9, 20), support).density
+    contains = jax.jit(lambda density: density.support(np.float32([-1, 0.5, 2])))
+    assert contains(density).tolist() == inside

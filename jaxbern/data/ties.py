@@ -68,7 +68,7 @@ def read_named_masses(point_masses: Any, sample: Sample | None) -> Numbers | Non
 def heap_excess(xp: Any, rows: Numbers, neighbours: Neighbours) -> Numbers:
     """The rows beyond what the neighbours' density and a Poisson count's noise explain."""
     expected = neighbours.most_rows(xp, neighbours.step)
-    noise = 2 * xp.sqrt(xp.maximum(expected - 0.5, 0))
+    noise = 2 * xp.sqrt(xp.maximum(expected - 0.5, 1e-100))
     return xp.where(rows > 1, xp.maximum(rows - expected - noise, 0), 0.0)
 
 

@@ -28,8 +28,8 @@ class Fit:
         status: an integer from `Status`.
         boundary_mass: where the data chose the order, the shares of the observations that lie
             exactly on the low and the high bound; for compositions, that lack each part.
-        misfit: for the default fit of one variable, the stretch where it differs most from its
-            sample, with both shares there. `message` tells of it if the fit failed for that.
+        misfit: for the default fit of one variable, the stretch where it contradicts its sample,
+            with both shares there; or zeros.
     """
 
     density: Any

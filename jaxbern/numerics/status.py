@@ -55,7 +55,10 @@ _MESSAGES = {
     Status.UNEQUAL_TOTALS: "the rows do not share one total; pass them through close",
     Status.TOO_MANY_ATOMS: "the fit needs more atoms than the solver holds; lower the order",
     Status.ZERO_LIKELIHOOD: "the constraints leave a row no density; raise the order or relax them",
-    Status.MISFIT: "the estimate contradicts its sample; check base, max_order and point_masses",
+    Status.MISFIT: (
+        "the estimate contradicts its sample; check base, max_order and point_masses, and round "
+        "values that differ only by noise"
+    ),
 }
 
 

@@ -40,7 +40,7 @@ def test_the_upper_tail_is_exact_and_a_base_is_differentiable():
 def test_moments_hold_on_a_half_line_with_a_heavy_tail(order, method, rng):
     known = [jb.Mean(1.6), jb.Variance(4.0), jb.Quantile(0.5, 1.0)]
     fit = jb.fit(rng.lognormal(size=300), (0, INF), order, method, known)
-    z = np.linspace(-30, 60, 20_001)
+    z = np.linspace(-30, 60, 2_000_001)
     masses = np.asarray(fit.density.pdf(np.exp(z))) * np.exp(z)
     moments = [integrate.simpson(masses * np.exp(k * z), x=z) for k in range(3)]
     assert_allclose(moments, [1, 1.6, 4 + 1.6**2], rtol=1e-7)

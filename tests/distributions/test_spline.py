@@ -113,5 +113,5 @@ class TestPointMasses:
 )
 def test_a_traced_default_fit_keeps_its_support(support, inside):
     density = jb.fit(np.linspace(0.1, 0.9, 20), support).density
-    contains = jax.jit(lambda density: density.support(np.float32([-1, 0.5, 2])))
+    contains = jax.jit(lambda density: density.support(jnp.array([-1, 0.5, 2])))
     assert contains(density).tolist() == inside

@@ -50,6 +50,7 @@ KINDS = {
         None,
         lambda r: clusters(r, 3000, (99, 0, 1), (1, 50, 0.01), (99, 100, 1)),
     ),
+    "twenty clusters": (None, lambda r: r.normal(100 * r.integers(20, size=3000))),
     "counts": (HALF, lambda r: r.poisson(2.5, 3000)),
     "fine spikes": (
         None,

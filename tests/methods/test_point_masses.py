@@ -79,7 +79,8 @@ def test_they_can_be_named_or_turned_off(claims):
     assert_allclose(named.point_masses[1], [np.mean(claims == 0), 1 / 250], rtol=1e-6)
     none = jb.fit(claims, (0, INF), point_masses=()).density
     assert not none.point_masses[0].size
-    assert_allclose(none.cdf([0.05, 4.9]), np.mean(claims[:, None] < [0.05, 4.9], 0), atol=0.03)
+    peaks = none.cdf([0.1, 5.1]) - none.cdf([-0.1, 4.9])
+    assert_allclose(peaks, shares(claims, [0, 5]), atol=0.03)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from jaxbern.numerics.lanes import when
 _WIDTHS = (32.0, 16.0, 8.0, 4.0, 2.0, 1.0)
 """The deviations of the normal kernels, in cells."""
 
-_SWEEPS = 2
+_SWEEPS = 3
 
 _CHANCE, _CLEAR = 0.8, 2.0
 """The worst of a width's m windows is off by about sqrt(2 log m) standard errors. A difference is
@@ -29,6 +29,10 @@ _SLACK = 0.1
 _COUNTING_WIDTH = 0.5
 """`expected_counts` blurs the data by about this deviation."""
 
+_FROM_END = CELLS / 2 - abs(np.arange(CELLS) + 0.5 - CELLS / 2)
+_MIRRORED = 1 + np.exp(-((_FROM_END / np.array(_WIDTHS)[:, None]) ** 2))
+"""Near an end a window counts a row and its reflection, which multiplies its variance by this."""
+
 _FREQUENCIES = np.pi * np.arange(CELLS + 1) / CELLS
 
 
@@ -36,7 +40,7 @@ def add_details(probabilities: Array, counts: Array, variances: Array) -> Array:
     widths, total = jnp.array(_WIDTHS)[:, None], counts.sum()
     seen, spread = _window_sums(jnp.stack([counts, variances])[:, None], widths, widths)
     # A heap can pass for an ordinary count by chance, so none is trusted more than the average.
-    dispersion = jnp.maximum(spread / seen, variances.sum() / total)
+    dispersion = jnp.maximum(spread / seen, variances.sum() / total) * _MIRRORED
 
     def compare(
         probabilities: Array, width: Array, seen: Array, dispersion: Array, windows: Array

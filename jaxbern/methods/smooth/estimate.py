@@ -28,8 +28,8 @@ from jaxbern.numerics.lanes import when
 FLOOR = 0.02
 """So many observations are spread evenly over the cells, so that no point has a density of 0."""
 
-_FLAT_PRIOR = 4.0
-"""This over n^2 observations are spread evenly first, so that one or two rows make no spike."""
+_FEW = 4.0
+"""(This / n)^4 observations are spread evenly first, so that one or two rows make no spike."""
 
 _STAIRCASE = 3.0
 """The steps between g rounded values become significant at about this times g^3 observations."""
@@ -74,7 +74,7 @@ def _averaged(
 
     def one_round(shape: Array, size: Array) -> tuple[Array, Array]:
         counts = cells.expected_counts(data, ends, shape + 1e-9)
-        binned = cells.to_bins(counts[0]) * (size / total) + _FLAT_PRIOR / data.size**2 / cells.BINS
+        binned = cells.to_bins(counts[0]) * (size / total) + (_FEW / data.size) ** 4 / cells.BINS
         shares = (binned + 1 / cells.BINS) / (size + 1)
         terms = make_terms(moments / bin_widths, bin_widths, shares, extent, support)
         return cells.to_cells(average(binned, terms, recipe.usual, recipe.fine), widths), counts

@@ -1,8 +1,8 @@
 """The estimates that the default fit averages.
 
 No one kind is best. Small families win near their own members, mixtures on separate modes and
-peaks, and Gaussian processes on all else. These were picked from about 140 candidates by their MISE
-on `experiments.truths.TUNING`, and `experiments.ablation` shows what each adds.
+peaks, and Gaussian processes on all else. These were picked by their MISE on
+`experiments.truths.TUNING`, and `experiments.ablation` shows what each adds.
 """
 
 from typing import NamedTuple

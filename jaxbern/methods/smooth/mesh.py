@@ -40,8 +40,12 @@ _FLOATS_PER_CELL = 8
 _TOO_FEW, _VAGUE = 2.5, 100.0
 """So few rows draw no cells to themselves: every length is then so many spreads."""
 
-_SMOOTHING = 12
-"""Knots are averaged with so many to either side, so that the widths change smoothly."""
+_SMOOTHING, _ORDINARY = 12, 2.0
+"""Knots are averaged with so many to either side, so that the widths change smoothly. A mesh of
+more than so many lengths has fewer cells for each feature, and averages fewer in proportion."""
+
+_ROWS_AT_EDGE = 10
+"""The density may jump where the sample ends, so a cell there holds at most about so many rows."""
 
 
 class Support(NamedTuple):
@@ -89,7 +93,8 @@ def make_knots(data: Intervals, extent: Extent, support: Support) -> Array:
     lengths = jnp.where(too_few, _VAGUE * spread, 1 / (_inverse_lengths(data) + 1e-300))
     lengths = jnp.pad(lengths, 1, constant_values=np.inf)
     lengths = jnp.maximum(lengths, _FLOATS_PER_CELL * CELLS * support.resolution(x))
-    return _smoothed(_divide(x, _graded(x, lengths)).at[0].set(start).at[-1].set(end))
+    knots, total = _divide(x, _graded(x, lengths))
+    return _smoothed(knots.at[0].set(start).at[-1].set(end), jnp.minimum(_ORDINARY / total, 1))
 
 
 def _inverse_lengths(data: Intervals) -> Array:
@@ -106,7 +111,9 @@ def _inverse_lengths(data: Intervals) -> Array:
     errors = wide[:-1] * 2 * jnp.sqrt(size * share[:-1]) * abs(1 - ratio)
     evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
     features = jnp.max(_FEATURE * evidence / width[:-1], axis=0)
-    return jnp.where(data.mass > 0, usual + features, 0.0)
+    outermost = (data.centres == data.centres[0]) | (data.centres == data.centres[-1])
+    edges = outermost * density[_STEADY.start] * size / (_ROWS_AT_EDGE * CELLS)
+    return jnp.where(data.mass > 0, jnp.maximum(usual + features, edges), 0.0)
 
 
 def _graded(x: Array, lengths: Array) -> Array:
@@ -120,8 +127,11 @@ def _graded(x: Array, lengths: Array) -> Array:
     return lax.scan(widen, lengths, 2 ** jnp.arange((len(x) - 1).bit_length()))[0]
 
 
-def _divide(x: Array, lengths: Array) -> Array:
-    """Between two points the length rises from each to a ridge, steeply if they are far apart."""
+def _divide(x: Array, lengths: Array) -> tuple[Array, Array]:
+    """The knots, and how many lengths they span.
+
+    Between two points the length rises from each to a ridge, steeply if they are far apart.
+    """
     left, right, gaps = lengths[:-1], lengths[1:], jnp.diff(x)
     needed = jnp.sqrt(((right - left) / jnp.where(gaps > 0, gaps, 1.0)) ** 2 + 1e-6)
     slope = jnp.minimum(needed + 0.4 * _GRADING * gaps / jnp.minimum(left, right), _GRADING)
@@ -133,12 +143,13 @@ def _divide(x: Array, lengths: Array) -> Array:
     remaining = running[k] - goals
     from_left = x[k] + left[k] * jnp.expm1(slope[k] * (up[k] + down[k] - remaining)) / slope[k]
     from_right = x[k + 1] - right[k] * jnp.expm1(slope[k] * remaining) / slope[k]
-    return jnp.where(remaining > down[k], from_left, from_right)
+    return jnp.where(remaining > down[k], from_left, from_right), running[-1]
 
 
-def _smoothed(knots: Array) -> Array:
-    """Reflected in the ends, which stay."""
-    weights = np.hanning(2 * _SMOOTHING + 3)[1:-1]
+def _smoothed(knots: Array, share: Array) -> Array:
+    """By this share of the full Hann window. They are reflected in the ends, which stay."""
+    distances = abs(np.arange(-_SMOOTHING, _SMOOTHING + 1)) / (_SMOOTHING + 1)
+    weights = 1 + jnp.cos(np.pi * jnp.minimum(distances / share, 1))
     padded = jnp.pad(knots, _SMOOTHING, "reflect", reflect_type="odd")
     windows = padded[np.arange(len(weights))[:, None] + np.arange(len(knots))]
     return knots + weights / weights.sum() @ (windows - knots) * (np.arange(len(knots)) % CELLS > 0)

@@ -103,6 +103,7 @@ def taper(probabilities: Array, knots: Array, extent: Extent, tails: Tails) -> A
     """
     widths, centres = jnp.diff(knots), (knots[1:] + knots[:-1]) / 2
     last = abs(jnp.stack([extent.first, extent.last]) - extent.median)[:, None]
+    last = jnp.where(extent.first < extent.last, last, extent.spread)
     distances, reach = SIDES[:, None] * (centres - extent.median), REACH * last + extent.spread
     past = (distances > last) & (distances.max(axis=1, keepdims=True) > (last + reach) / 2)
     nearest = past & ~jnp.stack([jnp.roll(past[0], -1), jnp.roll(past[1], 1)])

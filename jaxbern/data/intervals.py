@@ -61,8 +61,14 @@ class Intervals(NamedTuple):
 
     @property
     def size(self) -> Numbers:
-        """The effective number of observations."""
-        return self.mass.sum() ** 2 / self.variance.sum()
+        """The effective number of observations. Heaps leave at least one for each value."""
+        total = self.mass.sum()
+        return jnp.maximum(total / self.dispersion, jnp.minimum(jnp.sum(self.mass > 0), total))
+
+    @property
+    def dispersion(self) -> Numbers:
+        """The variance of a count over its mean."""
+        return self.variance.sum() / self.mass.sum()
 
 
 class Atoms(NamedTuple):

@@ -57,7 +57,7 @@ def find_misfit(data: Intervals, cdf: Array) -> Misfit:
         ends[3] - starts[2],
     )
     observed = jnp.maximum(jnp.clip(fitted, least, most), 0)
-    dispersion = jnp.maximum((ends[5] - starts[4]) / (most + 1e-300), total / data.size)
+    dispersion = jnp.maximum((ends[5] - starts[4]) / (most + 1e-300), data.dispersion)
     squares = 4 * (observed + fitted - 2 * jnp.sqrt(observed * fitted)) / dispersion
     squares = jnp.where(abs(observed - fitted) > _LEAST_SHARE * total, squares, 0)
 

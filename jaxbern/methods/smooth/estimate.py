@@ -50,7 +50,7 @@ def estimate(data: Intervals, support: Support, recipe: Recipe, refit: bool = Fa
     extent = mesh.find_extent(data, support)
     knots = mesh.make_knots(data, extent, support)
     probabilities, (counts, variances) = _averaged(data, knots, extent, support, recipe)
-    probabilities += FLOOR / data.size / CELLS
+    probabilities += FLOOR / data.mass.sum() / CELLS
     if recipe.details:
         probabilities = add_details(probabilities, counts, variances * (1 + refit))
     tail = tails.find_tails(data, knots, extent, support)

@@ -45,11 +45,11 @@ def report(title, logs, groups):
     print(f"{title:<34}{logs[0].mean():9.3f}{logs[1].mean():9.3f}{error:9.3f}", flush=True)
 
 
-def ours(support):
+def ours(support, **options):
     def method(train, test):
         # One size of test set compiles once.
         padded = np.resize(test, (2 ** max(9, len(test).bit_length()), *test.shape[1:]))
-        return np.asarray(jb.fit(train, support).density.log_prob(padded))[: len(test)]
+        return np.asarray(jb.fit(train, support, **options).density.log_prob(padded))[: len(test)]
 
     return method
 
@@ -64,12 +64,14 @@ def main():
     for axes, (name, column, support) in zip(grid.flat, variables, strict=False):
         frame = pd.read_csv(DATA / f"{name}.csv")
         x = frame[column or frame.columns[0]].to_numpy(float)
+        # A probability cannot be compared with a density, so the point masses' rows are left out.
+        x = x[~np.isin(np.float32(x), np.float32(jb.fit(x, support).density.point_masses[0]))]
 
         def peer(train, test, support=support):
             return np.log(np.maximum(kde1d(train, support).pdf(test), 1e-300))
 
         title = f"{name} {column or ''}"
-        report(title, *held_out(x, [ours(support), peer], 3))
+        report(title, *held_out(x, [ours(support, point_masses=()), peer], 3))
         fit, points = jb.fit(x, support), np.linspace(x.min(), np.quantile(x, 0.98), 500)
         axes.hist(
             x,

@@ -107,13 +107,14 @@ def test_counts_are_repeated_rows_under_jit_too(size, rng):
         assert_allclose(call(x, counts=counts).density.pdf(points), expected.pdf(points), rtol=1e-4)
 
 
-def test_heavy_heaping_leaves_the_tails_as_they_are(rng):
+def test_heavy_heaping_stays_smooth_and_keeps_the_moments(rng):
     exact = rng.gamma(8, size=50_000) + 50
     x = np.where(rng.random(len(exact)) < 0.98, exact.round(), exact.round(1))
     density = jb.fit(x, HALF).density
     assert not density.point_masses[0].size
     assert_allclose(density.variance**0.5, x.std(), rtol=0.05)
-    assert_allclose(density.icdf([0.01, 0.99]), np.quantile(exact, [0.01, 0.99]), atol=1)
+    assert_allclose(density.mean, x.mean(), atol=0.02 * x.std())
+    assert_allclose(density.pdf([57, 57.5]), stats.gamma(8).pdf([7, 7.5]), rtol=0.1)
 
 
 def test_the_error_goes_on_falling(rng):

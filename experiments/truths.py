@@ -105,8 +105,6 @@ TUNING = {
     "three humps": Truth(LINE, 9, N(-1.2, 0.6), 9, N(1.2, 0.6), 2, N(0, 0.25)),
     "normal and exponential": Truth(LINE, stats.exponnorm(2.5)),
     "hyperbolic secant pair": Truth(LINE, 0.5, stats.hypsecant(-2, 0.6), 0.5, stats.hypsecant(1.5)),
-}
-FRESH = {
     "J-shaped beta": Truth(UNIT, stats.beta(1, 3.4)),
     "bell on a slope": Truth(UNIT, 2, stats.triang(0.999), 1, N(0.3, 0.06)),
     "cut Weibull": Truth(UNIT, stats.weibull_min(2.4, 0, 0.7)),
@@ -131,6 +129,33 @@ FRESH = {
     "three groups": Truth(LINE, 2, stats.t(8, -6), 3, stats.gumbel_l(0), 1, N(7, 0.6)),
     "raised cosine": Truth(LINE, stats.cosine()),
     "reflected gamma": Truth(LINE, stats.pearson3(-0.8)),
+}
+
+FRESH = {
+    "left-leaning beta": Truth(UNIT, stats.beta(6.1, 2.7)),
+    "falling ramp": Truth(UNIT, stats.bradford(5)),
+    "three shares": Truth(UNIT, 2, stats.beta(3, 25), 2, stats.beta(30, 30), 1, stats.beta(20, 3)),
+    "spike on a beta": Truth(UNIT, 4, stats.beta(2, 3), 1, stats.logistic(0.75, 0.012)),
+    "cut lognormal": Truth(UNIT, stats.lognorm(0.8, scale=0.3)),
+    "bathtub": Truth(UNIT, 1, stats.beta(1, 5), 1, stats.beta(4, 1)),
+    "tight share": Truth(UNIT, stats.beta(410, 90)),
+    "sharp Cauchy": Truth(UNIT, stats.cauchy(0.3, 0.1)),
+    "Nakagami": Truth(HALF, stats.nakagami(1.3)),
+    "log-Laplace": Truth(HALF, stats.loglaplace(4)),
+    "Dagum": Truth(HALF, stats.burr(3.5, 0.7)),
+    "exponentiated Weibull": Truth(HALF, stats.exponweib(3, 0.8)),
+    "hyperexponential": Truth(HALF, 3, stats.expon(), 1, stats.expon(0, 8)),
+    "early and late failures": Truth(HALF, 1, stats.expon(0, 0.7), 3, stats.weibull_min(5, 0, 6)),
+    "wide lognormal": Truth(HALF, stats.lognorm(1.15)),
+    "two incomes": Truth(HALF, 2, stats.gamma(5), 1, stats.fisk(6, 0, 14)),
+    "normal with a delay": Truth(LINE, stats.exponnorm(2.2)),
+    "t, 2.5": Truth(LINE, stats.t(2.5)),
+    "generalised logistic": Truth(LINE, stats.genlogistic(0.4)),
+    "pointed": Truth(LINE, stats.gennorm(1.35)),
+    "flat-topped": Truth(LINE, stats.gennorm(3.3)),
+    "small far group": Truth(LINE, 9, stats.logistic(), 1, N(16, 0.8)),
+    "four groups": Truth(LINE, 3, N(-5), 2, N(-1, 0.5), 3, stats.t(7, 3), 1, N(8, 0.7)),
+    "narrow beside wide": Truth(LINE, 1, stats.gumbel_r(0, 0.3), 2, N(2.5, 1.8)),
 }
 
 

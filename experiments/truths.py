@@ -128,6 +128,7 @@ TUNING = {
     "close pair": Truth(LINE, 3, stats.logistic(0, 0.5), 2, stats.t(6, 2.6, 0.8)),
     "three groups": Truth(LINE, 2, stats.t(8, -6), 3, stats.gumbel_l(0), 1, N(7, 0.6)),
     "raised cosine": Truth(LINE, stats.cosine()),
+    "small far group": Truth(LINE, 9, stats.logistic(), 1, N(16, 0.8)),
     "reflected gamma": Truth(LINE, stats.pearson3(-0.8)),
 }
 
@@ -153,7 +154,7 @@ FRESH = {
     "generalised logistic": Truth(LINE, stats.genlogistic(0.4)),
     "pointed": Truth(LINE, stats.gennorm(1.35)),
     "flat-topped": Truth(LINE, stats.gennorm(3.3)),
-    "small far group": Truth(LINE, 9, stats.logistic(), 1, N(16, 0.8)),
+    "rare low readings": Truth(LINE, 12, stats.t(9), 1, stats.gumbel_l(-9, 0.7)),
     "four groups": Truth(LINE, 3, N(-5), 2, N(-1, 0.5), 3, stats.t(7, 3), 1, N(8, 0.7)),
     "narrow beside wide": Truth(LINE, 1, stats.gumbel_r(0, 0.3), 2, N(2.5, 1.8)),
 }

@@ -66,6 +66,7 @@ USUAL = Members(
     ),
     processes=(
         Process(Family.NORMAL, Scale.LINEAR, reach=2, decay=9, deviation=1.5),
+        Process(Family.NORMAL, Scale.LINEAR, reach=4, decay=9, deviation=3.0),
         Process(Family.NATURAL, Scale.GENTLE, reach=1.5, decay=3, deviation=3.0),
         Process(Family.NATURAL, Scale.GENTLE, reach=2, decay=9, deviation=2.0),
         Process(Family.SOFT, Scale.GENTLE, reach=2, decay=2, deviation=4.0),

@@ -15,6 +15,7 @@ from jaxbern.distributions.simplex_bernstein import SimplexBernstein
 from jaxbern.distributions.transform import CdfTransform
 from jaxbern.estimation.bootstrap import Bootstrap, bootstrap
 from jaxbern.estimation.fitting import fit, fit_path
+from jaxbern.estimation.leave_one_out import leave_one_out
 from jaxbern.estimation.minimize import minimize
 from jaxbern.estimation.pdca import pdca
 from jaxbern.estimation.result import Fit
@@ -66,6 +67,7 @@ __all__ = [
     "fit",
     "fit_path",
     "lattice",
+    "leave_one_out",
     "load_study",
     "minimize",
     "model",

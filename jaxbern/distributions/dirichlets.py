@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import digamma, polygamma
 
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.polynomials.cubature import expectation, for_each
@@ -34,6 +35,22 @@ def covariance(weights: Array, concentration: Array) -> Array:
     diagonal = jnp.eye(means.shape[-1], dtype=bool)
     within = jnp.where(diagonal, -within.sum(axis=-1, where=~diagonal, keepdims=True), within)
     return within + outer_sum(weights, means - mean(weights, concentration)[..., None, :])
+
+
+def centre(weights: Array, concentration: Array) -> Array:
+    return jax.nn.softmax(jnp.sum(weights[..., None] * digamma(concentration), axis=-2))
+
+
+def variation(weights: Array, concentration: Array) -> Array:
+    """Within a component, log(Y_i / Y_j) is the difference of two independent log-gammas."""
+    within = jnp.sum(weights[..., None] * polygamma(1, concentration), axis=-2)
+    logs = digamma(concentration)
+    logs -= logs.mean(axis=-1, keepdims=True)
+    logs = logs - jnp.sum(weights[..., None] * logs, axis=-2, keepdims=True)
+    between = jnp.matmul((weights[..., None] * logs).mT, logs, precision="highest")
+    own = within + jnp.diagonal(between, axis1=-2, axis2=-1)
+    pairs = own[..., None] + own[..., None, :] - 2 * between
+    return pairs * (1 - jnp.eye(own.shape[-1], dtype=own.dtype))
 
 
 def draw(key: Array, weights: Array, concentration: Array, shape: tuple[int, ...]) -> Array:

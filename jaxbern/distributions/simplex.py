@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
-from jaxbern.distributions import dirichlets
+from jaxbern.distributions import dirichlets, regions
 from jaxbern.distributions.interval import IntervalMixture
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.distributions.parameters import as_leaf, normalise, not_positive
@@ -28,17 +28,9 @@ from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.frames import Labels, as_labels
 from jaxbern.numerics.precision import float_dtype
 from jaxbern.polynomials.closure import locate, read_points, sums_to
-from jaxbern.polynomials.cubature import at_each
 from jaxbern.polynomials.dirichlet_evaluation import mixture, terms
 
 MAX_DRAWS = 10**7
-
-
-class Probability(NamedTuple):
-    """A Monte Carlo estimate and its standard error."""
-
-    value: Array
-    error: Array
 
 
 class SimplexMixture(Mixture):
@@ -71,6 +63,18 @@ class SimplexMixture(Mixture):
     @property
     def variance(self) -> Array:
         return jnp.diagonal(self.covariance_matrix, axis1=-2, axis2=-1)
+
+    @property
+    @jax.jit
+    def centre(self) -> Array:
+        """Aitchison's: the parts' geometric means, closed."""
+        return dirichlets.centre(self.weights, self.concentration)
+
+    @property
+    @jax.jit
+    def variation_matrix(self) -> Array:
+        """Entry (i, j) is the variance of log(Y_i / Y_j)."""
+        return dirichlets.variation(self.weights, self.concentration)
 
     def pdf(self, value: Any) -> Array:
         """The density on the unit simplex, with respect to all the parts but the last.
@@ -142,32 +146,23 @@ class SimplexMixture(Mixture):
 
     def probability(
         self, region: Callable[[Array], ArrayLike], key: Array | None = None, draws: int = 250_000
-    ) -> Probability:
+    ) -> regions.Probability:
         """P(region(Y)) with its standard error, for a true-or-false function of one composition."""
-        points = self._draws(key, draws)
-        inside = at_each(region, points.reshape(-1, self.parts))
-        if inside.dtype != bool:
-            raise ValueError(f"region must return True or False, not {inside.dtype}.")
-        value = inside.reshape(points.shape[:-1]).mean(axis=0, dtype=points.dtype)
-        value = jnp.where(self._sound, value, jnp.nan)
-        # One draw's worth of variance keeps the error honest where none, or all, fell inside.
-        return Probability(value, jnp.sqrt((value * (1 - value) + 1 / draws) / draws))
+        return regions.probability(region, self._draws(key, draws), self.total, self._sound)
 
     def density_level(
-        self, probability: ArrayLike, key: Array | None = None, draws: int = 250_000
+        self,
+        probability: ArrayLike,
+        key: Array | None = None,
+        draws: int = 250_000,
+        *,
+        log: bool = False,
     ) -> Array:
-        """The level c for which P(pdf(Y) >= c) is `probability`, by Monte Carlo.
+        """The level c for which P(pdf(Y) >= c) is `probability`, by Monte Carlo; or log c.
 
         The shape is `(*probability.shape, *batch_shape)`.
         """
-        wanted = as_numbers(probability, "probability")
-        if not is_traced(wanted) and not np.all((wanted >= 0) & (wanted <= 1)):
-            raise ValueError(f"probability must lie between 0 and 1, not {probability}.")
-        heights = self.pdf(self._draws(key, draws))
-        levels = namespace(heights, wanted).quantile(
-            heights, 1.0 - wanted.ravel(), axis=0, method="lower"
-        )
-        return jnp.asarray(levels, heights.dtype).reshape((*wanted.shape, *self.batch_shape))
+        return regions.level(probability, self.log_prob(self._draws(key, draws)), log)
 
     def _grouped(self, groups: Groups) -> Numbers:
         """The components' concentrations, summed in groups. A lattice's are NumPy integers."""

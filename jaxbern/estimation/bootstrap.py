@@ -14,13 +14,11 @@ from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.draws import Draws, studentised_band
 from jaxbern.estimation.fitting import Method, Support, default_estimator, fit, read_problem
+from jaxbern.estimation.refits import map_refits, read_rows
 from jaxbern.estimation.result import Fit
-from jaxbern.inputs.compositions import has_parts
-from jaxbern.inputs.weights import read_column, read_weights
+from jaxbern.inputs.weights import read_weights
 from jaxbern.numerics.arrays import Numbers, as_key, as_size, is_traced, namespace
-from jaxbern.numerics.frames import read_labelled
 
-_ELEMENTS_AT_ONCE = 2_000_000
 _MOST_ELEMENTS = 10**9
 
 
@@ -105,15 +103,13 @@ def bootstrap(
     if default is not None:
         refit, rows = default.fit, len(default.summary.intervals.mass)
     else:
-        rows = len(read_labelled(x, "x")[0] if has_parts(x) else read_column(x, "x"))
+        rows = len(read_rows(x))
         weigh = _weigher(rows, *read_weights(x, rows, counts, sample_weight))
 
         def refit(key: Array) -> Fit:
             return fit(x, support, order, method, constraints, counts, weigh(key), **options)
 
-    batches = -(-draws * rows // _ELEMENTS_AT_ONCE)
-    keys = jax.random.split(key, (batches, -(-draws // batches)))
-    fits = jax.tree.map(lambda *each: jnp.concatenate(each)[:draws], *map(jax.vmap(refit), keys))
+    fits = map_refits(refit, jax.random.split(key, draws), rows)
     failures = draws - fits.ok.sum()
     if not is_traced(failures) and failures:
         if failures > draws - 2:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxbern.numerics.arrays import Numbers, as_numbers
+from jaxbern.numerics.frames import has_index
 from jaxbern.numerics.status import Checks, Status, list_rows
 
 
@@ -36,7 +37,7 @@ def read_weights(x: Any, rows: int, counts: Any, sample_weight: Any) -> list[Num
 
 
 def _labelled_differently(x: Any, column: Any) -> bool:
-    if not all(hasattr(each, "reindex") for each in (x, column)):
+    if not (has_index(x) and has_index(column)):
         return False
     return not x.index.equals(column.index) and bool(x.index.isin(column.index).all())
 

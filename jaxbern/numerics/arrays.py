@@ -1,5 +1,6 @@
 """Conversion of whatever users hold into arrays of numbers."""
 
+import datetime
 import functools
 import numbers
 import operator
@@ -15,6 +16,8 @@ Numbers: TypeAlias = Any
 
 SIDES = np.array([-1, 1])
 """The directions of a low and a high end."""
+
+_DURATION_REMEDY = "Divide each by one unit, such as np.timedelta64(1, 'h')."
 
 
 def is_traced(*trees: Any) -> bool:
@@ -97,7 +100,8 @@ def as_numbers(value: Any, name: str) -> Numbers:
         ):
             array = array.astype(np.float64)
     if array.dtype.kind not in "biuf" and not is_float(array):
-        raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
+        remedy = _DURATION_REMEDY if array.dtype.kind == "m" else "Convert it first."
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}. {remedy}")
     if isinstance(value, np.ma.MaskedArray):
         array = np.where(np.ma.getmaskarray(value), np.nan, array)
     return array
@@ -156,6 +160,8 @@ def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:
             raise ValueError(f"{name} holds text ({item!r}{where}). Convert it to numbers.")
         if item is None or type(item).__name__ == "NAType":
             result[index] = np.nan
+        elif isinstance(item, np.timedelta64 | datetime.timedelta):
+            raise ValueError(f"{name} holds a duration ({item}{where}). {_DURATION_REMEDY}")
         elif isinstance(item, numbers.Number | np.bool_) and not isinstance(item, complex):
             result[index] = item
         else:

@@ -52,6 +52,11 @@ def has_labels(value: Any) -> bool:
     return bool(_keys(value))
 
 
+def has_index(value: Any) -> bool:
+    """Whether its rows are labelled, as those of a pandas Series or data frame are."""
+    return hasattr(type(value), "iloc")
+
+
 def as_labels(keys: Any, name: str) -> tuple[str, ...]:
     """`keys` as distinct texts."""
     labels = tuple(map(str, keys))
@@ -73,14 +78,18 @@ def labelled_like(original: Any, values: Numbers, extra_label: str) -> Any:
     if not hasattr(original, "columns"):
         return type(original)(np.asarray(values), index=keys)
     columns = dict(zip(keys, np.asarray(values).T, strict=True))
-    if hasattr(original, "reindex"):
+    if has_index(original):
         return type(original)(columns, index=original.index)
+    if hasattr(type(original), "from_pydict"):
+        return type(original).from_pydict(columns)
     return type(original)(columns)
 
 
 def _keys(value: Any) -> list[Any]:
+    if hasattr(type(value), "column_names"):
+        return list(value.column_names)
     if hasattr(value, "columns"):
         return list(value.columns)
     if hasattr(value, "_asdict"):
         return list(value._fields)
-    return list(value.keys()) if isinstance(value, Mapping) or hasattr(value, "reindex") else []
+    return list(value.keys()) if isinstance(value, Mapping) or has_index(value) else []

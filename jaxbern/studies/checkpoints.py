@@ -22,17 +22,14 @@ _REMEDY = "It is untouched. Move it away, or give another path."
 def save(path: Path, done: int, identity: Arrays, arrays: Arrays) -> None:
     """Replace the file in one step, so that a kill leaves either the old one or the new."""
     contents = {f"identity/{name}": array for name, array in identity.items()} | arrays
-    with tempfile.NamedTemporaryFile(
-        dir=path.parent, prefix=f".{path.name}.", delete=False
-    ) as file:
-        try:
+    # A file made inside a temporary folder has the usual permissions, unlike a temporary file.
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        new = Path(folder, path.name)
+        with new.open("wb") as file:
             np.savez(file, format=FORMAT, done=done, **contents)  # type: ignore[arg-type]
             file.flush()
             os.fsync(file.fileno())
-        except BaseException:
-            os.unlink(file.name)
-            raise
-    os.replace(file.name, path)
+        new.replace(path)
 
 
 def read(path: Path) -> tuple[Arrays, Arrays, int]:

@@ -146,6 +146,36 @@ def test_draws_probabilities_and_levels(density):
     assert_allclose(np.mean(density.pdf(draws)[:, None] >= levels, axis=0), [0.5, 0.9], atol=0.02)
 
 
+def test_the_centre_and_variation_matrix_are_those_of_draws(density, rng):
+    weights, alpha = parameters(density)
+    logs = np.log(rng.gamma(alpha[rng.choice(len(weights), 400_000, p=weights)]))
+    assert_allclose(density.centre, special.softmax(logs.mean(axis=0)), rtol=0.01)
+    assert_allclose(density.variation_matrix, (logs[:, None] - logs[..., None]).var(0), rtol=0.02)
+
+
+def test_a_region_in_the_datas_units_is_refused():
+    density = jb.DirichletMixture([1], [[50, 40, 20]], total=100)
+
+    def measure(density, region):
+        return density.probability(region, draws=2000).value
+
+    for region in (lambda y: y[2] > 20, lambda y: (y[2] < 20) & (y[0] < 60)):
+        with pytest.raises(ValueError, match=r"shares that sum to 1.*total, 100"):
+            measure(density, region)
+        assert np.isnan(jax.jit(measure, static_argnums=1)(density, region))
+    assert measure(density, lambda y: y[2] > 0.99) == 0
+    assert measure(density, lambda y: y[2] < 0.99) == 1
+
+
+def test_a_level_past_float32_is_given_in_logarithms():
+    alpha = np.full(16, 1e5)
+    density, truth = jb.DirichletMixture([1], [alpha]), stats.dirichlet(alpha)
+    with pytest.raises(ValueError, match="log=True"):
+        density.density_level(0.5, draws=2000)
+    expected = np.median(truth.logpdf(truth.rvs(2000, 0).T))
+    assert_allclose(density.density_level(0.5, draws=2000, log=True), expected, atol=0.4)
+
+
 def test_tiny_concentrations_draw_valid_points_in_float32():
     mixture = jb.DirichletMixture([1], [[1e-3, 2e-3, 1e-3]])
     draws = mixture.sample(jax.random.key(0), (5000,))

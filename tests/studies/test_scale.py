@@ -90,6 +90,15 @@ def test_format_1_opens_and_resumes(tmp_path):
     assert_allclose(resumed.ise, small(None).ise, rtol=1e-4)
 
 
+def test_a_checkpoint_has_the_permissions_of_any_new_file(tmp_path):
+    path, other = tmp_path / "study.npz", tmp_path / "other"
+    other.touch()
+    truth = dist.Normal()
+    jb.simulate(jax.random.key(0), truth, lambda *_: truth, 2, 2, checkpoint=path, progress=False)
+    assert path.stat().st_mode == other.stat().st_mode
+    assert set(tmp_path.iterdir()) == {path, other}
+
+
 def test_a_checkpoint_opens_without_its_study(tmp_path):
     stored = jb.load_study(Path(__file__).with_name("format_1.npz"))
     assert_allclose(stored.ise, small(None).ise[:3], rtol=1e-4)

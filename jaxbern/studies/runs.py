@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxbern.numerics.arrays import as_numbers, as_size, is_traced
+from jaxbern.numerics.arrays import as_numbers, as_size
 from jaxbern.numerics.precision import float_dtype
 from jaxbern.studies import stages
 from jaxbern.studies.estimators import Traced
@@ -27,8 +27,6 @@ class Run:
     def __init__(
         self, key: Array, truth: Any, n: int, repetitions: int, estimators: list[Any], record: Any
     ) -> None:
-        if is_traced(key, truth):
-            raise ValueError("simulate compiles its own work. Call it outside jit and vmap.")
         self.key, self.truth, self.n, self.repetitions = key, truth, n, repetitions
         sample = jax.ShapeDtypeStruct((n, *truth.event_shape), float_dtype())
         self.record, self.estimators = (
@@ -50,6 +48,8 @@ class Run:
                 )
             self.rule = self.rule._replace(points=points)
         self.mesh = Mesh(np.array(jax.devices() if devices is None else devices), (stages.AXIS,))
+        traced = (each for each in self.estimators if isinstance(each, Traced))
+        self.estimations = {each: stages.estimation(self.mesh, each) for each in traced}
         each = -(-self.repetitions // self.mesh.size)
         most = self._fitting_chunk() if chunk is None else as_size(chunk, "chunk", 1, 10**8)
         self.size = self.mesh.size * -(-each // -(-each // most))
@@ -64,7 +64,7 @@ class Run:
                 arguments = self.record, self.truth, self.rule, self.impl, self.repetitions, chunk
                 own = judge_on_host(estimator, *arguments)
             else:
-                density, ok, kept = stages.estimate(mesh, estimator, *drawn[1:])
+                density, ok, kept = self.estimations[estimator](*drawn[1:])
                 own = kept | stages.judge(mesh, self.truth, self.rule, end, drawn[0], density, ok)
             results |= {f"{number}/{name}": array for name, array in own.items()}
         return _to_host(results)

@@ -11,14 +11,15 @@ import jax
 import numpy as np
 from jax import Array
 from jax.experimental import multihost_utils
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import Distribution
 from tqdm.auto import tqdm
 
-from jaxbern.numerics.arrays import as_key, as_size
+from jaxbern.numerics.arrays import as_key, as_size, is_traced
 from jaxbern.studies import checkpoints, stages
 from jaxbern.studies.results import Comparison, finish
 from jaxbern.studies.runs import Run
 from jaxbern.studies.tally import Tally, of_estimator
+from jaxbern.studies.truths import read_truth
 from jaxbern.studies.untraced import Untraced
 
 _SECONDS_BETWEEN_SAVES = 2.0
@@ -53,10 +54,13 @@ def simulate(
     Returns:
         A `Study`; for a dict of estimators, a `Comparison`.
     """
+    if is_traced(key, truth):
+        raise ValueError("simulate compiles its own work. Call it outside jit and vmap.")
     named = _read_estimators(estimator)
     n = as_size(n, "sample size", 1, 10**8)
     repetitions = as_size(repetitions, "number of repetitions", 1, 10**8)
-    run = Run(as_key(key), _read_truth(truth), n, repetitions, list(named.values()), record)
+    truth = read_truth(truth)
+    run = Run(as_key(key), truth, n, repetitions, list(named.values()), record)
     run.prepare(points, chunk, devices)
     path = None if checkpoint is None else Path(checkpoint)
     if path is not None and not path.parent.is_dir():
@@ -124,17 +128,3 @@ def _read_estimators(estimator: Any) -> dict[Any, Any]:
             f"not {estimator!r}."
         )
     return named
-
-
-def _read_truth(truth: Any) -> Any:
-    if (
-        not isinstance(truth, Distribution)
-        or truth.batch_shape
-        or truth.is_discrete
-        or (truth.event_shape and truth.support is not constraints.simplex)
-    ):
-        raise ValueError(
-            "truth must be one continuous NumPyro distribution, of one variable or on a simplex, "
-            f"such as numpyro.distributions.Beta(2, 5), not {truth!r}."
-        )
-    return truth

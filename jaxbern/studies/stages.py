@@ -23,6 +23,9 @@ from jaxbern.studies.scores import Scores, score
 AXIS = "repetitions"
 _SPLIT, _WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
+_KEPT_ESTIMATORS = 8
+"""A compiled default fit holds some 2,000 of the 65,530 memory maps that Linux gives a process."""
+
 
 def one_sample(truth: Any, n: int, key: Array, repetition: Any) -> tuple[Array, Array]:
     """The estimator's key, and the data."""
@@ -50,13 +53,15 @@ def draw(mesh: Mesh, truth: Any, n: int, size: int, impl: Any, words: Array, sta
     return _on_devices(mesh, on_device, _WHOLE, _SPLIT)(words, start)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def estimate(mesh: Mesh, estimator: Traced, keys: Array, samples: Array) -> Any:
+@functools.lru_cache(maxsize=_KEPT_ESTIMATORS)
+def estimation(mesh: Mesh, estimator: Traced) -> Callable[[Array, Array], Any]:
+    """From keys and samples to the densities, whether they succeeded, and what is kept."""
+
     def on_device(keys: Array, samples: Array) -> Any:
         density, ok, kept = jax.vmap(estimator.on_sample)(keys, samples)
         return density, ok, _gather(kept)
 
-    return _on_devices(mesh, on_device, _SPLIT, (_SPLIT, _SPLIT, _WHOLE))(keys, samples)
+    return jax.jit(_on_devices(mesh, on_device, _SPLIT, (_SPLIT, _SPLIT, _WHOLE)))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

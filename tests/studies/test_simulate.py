@@ -170,3 +170,18 @@ def test_point_masses_are_scored(wrap):
     study = jb.simulate(jax.random.key(0), truth, wrap(lambda key, x: estimate), 10, 2)
     kl = stats.entropy([0.5, 0.3, 0.2, 0], [0.6, 0.1, 0.25, 0.05])
     assert_allclose([study.ise[0], study.iae[0], study.kl[0]], [0.1**2, 0.4, kl], rtol=1e-4)
+
+
+def test_a_changed_truth_is_a_new_one_and_an_equal_truth_compiles_no_study(compilations):
+    def study(truth):
+        return run(truth, lambda key, x: dist.Normal(0.0, 1.0), points=[0.0])
+
+    truth = dist.Normal(0.0, 1.0)
+    first = study(truth)
+    sample, truth.scale = first.sample(0), 2.0
+    second = study(truth)
+    assert_allclose(second.kl, 1.5 - np.log(2), rtol=1e-3)
+    assert_array_equal([first.sample(0), second.sample(0) / 2], [sample, sample])
+    compilations.clear()
+    study(dist.Normal(0.0, 2.0))
+    assert not {"jit(draw)", "jit(judge)"} & {each["fun_name"] for each in compilations}

@@ -87,3 +87,18 @@ def test_a_missing_matplotlib_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r'pip install "jaxbern\[plot\]"'):
         jb.plot(jb.Bernstein([1, 2]))
+
+
+@pytest.mark.slow
+def test_bands_leave_out_a_point_mass(rng):
+    x = rng.gamma(3, size=250) * (rng.random(250) < 0.6)
+    ax = jb.plot(jb.bootstrap(jax.random.key(0), x, 20, support=(0, np.inf)), x)
+    assert [text.get_text() for text in ax.texts] == [f"{np.mean(x == 0):.1%}"]
+    assert all(band.get_paths()[0].vertices[:, 0].min() > 0 for band in ax.collections)
+
+
+def test_a_pole_leaves_the_rest_of_the_curve_in_view(rng):
+    x = rng.gamma(0.3, size=250)
+    density = jb.fit(x, (0, np.inf)).density
+    ax = jb.plot(density, x)
+    assert density.pdf(0.01) < ax.get_ylim()[1] < 50 * density.pdf(0.1)

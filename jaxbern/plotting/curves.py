@@ -10,6 +10,10 @@ from jaxbern.draws import Draws
 from jaxbern.plotting.canvas import DATA_COLOUR, add_legend, name_axes
 
 _MOST_CURVES = 100
+_EVEN_POINTS = 400
+
+_HEADROOM = 3.0
+"""The axis reaches at most so many times the greatest height at the even points."""
 
 
 def draw_curve(
@@ -22,6 +26,7 @@ def draw_curve(
 ) -> None:
     if np.prod(density.batch_shape) > _MOST_CURVES:
         raise ValueError(f"A plot takes at most {_MOST_CURVES} densities. Index the batch first.")
+    top = ax.get_ylim()[1] if ax.has_data() else 0
     places, held = map(np.asarray, masses_of(density))
     places, held, count = places[held > 0], held[held > 0], 0 if values is None else len(values)
     if values is not None:
@@ -43,15 +48,22 @@ def draw_curve(
         _mark_masses(ax, places, held, line.get_color())
     if draws is not None:
         # On a point mass a band is of its probability.
-        grid = grid[~np.isin(grid.astype(places.dtype), places)]
+        off = grid[~np.isin(grid.astype(places.dtype), places)]
         for simultaneous, name in [(True, "simultaneous"), (False, "pointwise")]:
-            limits = draws.band(grid, level, simultaneous)
+            limits = draws.band(off, level, simultaneous)
             shade = {"alpha": 0.15 if simultaneous else 0.3, "color": line.get_color()}
-            ax.fill_between(grid, *limits, linewidth=0, label=f"{100 * level:g}% {name}", **shade)
+            ax.fill_between(off, *limits, linewidth=0, label=f"{100 * level:g}% {name}", **shade)
     if draws is not None or "label" in style:
         add_legend(ax)
-    ax.set_ylim(0, max(ax.get_ylim()[1], 1.05 * ax.dataLim.y1))
+    ax.set_ylim(0, max(top, 1.05 * min(ax.dataLim.y1, _ceiling(grid, heights))))
     name_axes(ax, y="density")
+
+
+def _ceiling(grid: np.ndarray, heights: np.ndarray) -> float:
+    """A pole or a needle is cut off here, so that the rest of the curve can be seen."""
+    even = np.linspace(grid[0], grid[-1], _EVEN_POINTS)[1:-1]
+    highest = np.nanmax(heights.reshape(len(grid), -1)[np.searchsorted(grid, even)])
+    return _HEADROOM * max(highest, 1 / np.ptp(grid))
 
 
 def _mark_masses(ax: Any, places: np.ndarray, probabilities: np.ndarray, colour: Any) -> None:
@@ -94,7 +106,7 @@ def _grid(density: Any, values: np.ndarray | None) -> np.ndarray:
         last if last - upper < width else upper,
     )
     inner = np.quantile(sample, np.linspace(0.02, 0.98, 100))
-    return np.sort(np.r_[np.linspace(lower, upper, 400), inner])
+    return np.sort(np.r_[np.linspace(lower, upper, _EVEN_POINTS), inner])
 
 
 def _edges(values: np.ndarray, low: float, high: float) -> np.ndarray:

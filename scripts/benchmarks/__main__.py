@@ -32,6 +32,7 @@ BENCHMARKS = {
     "calls": densities.other_calls,
     "gradients": gradients.through_fits,
     "default": defaults.default_fit,
+    "defaults": defaults.default_fits,
     "study": studies.overhead,
     "survey": survey.table,
     "solver": solver.many_weights,

@@ -1,5 +1,6 @@
 """The default fit, against kde1d."""
 
+import jax
 import numpy as np
 from pyvinecopulib.core import Kde1d
 
@@ -15,7 +16,7 @@ def kde1d(x, support):
 
 def default_fit():
     rng = np.random.default_rng(0)
-    for n in [200, 10**6]:
+    for n in [200, 2000, 30_000, 10**6]:
         samples = {
             (-np.inf, np.inf): rng.normal(size=n),
             (0, np.inf): rng.gamma(3, size=n),
@@ -27,3 +28,15 @@ def default_fit():
                 "kde1d": lambda x=x, support=support: kde1d(x, support),
             }
             report(f"The default fit, n = {n:,}, on {support}", side_by_side(calls, 2))
+
+
+def default_fits():
+    rng, support = np.random.default_rng(0), (0, np.inf)
+    fits = jax.jit(jax.vmap(lambda x: jb.fit(x, support)))
+    for lanes, n in [(200, 200), (50, 2000), (20, 30_000)]:
+        x = rng.gamma(3, size=(lanes, n))
+        calls = {
+            "jaxbern, jit(vmap)": lambda x=x: fits(x),
+            "kde1d": lambda x=x: [kde1d(row, support) for row in x],
+        }
+        report(f"{lanes} default fits, n = {n:,}", side_by_side(calls, 2))

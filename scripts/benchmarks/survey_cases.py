@@ -186,6 +186,7 @@ CASES = {
         lambda x: jb.bootstrap(KEY, x, 50, support=(0, 1), order=11, method="wls"),
         None,
     ),
+    "leave_one_out": (unit, 70, 3000, lambda x: jb.leave_one_out(x, (0, 1), 11, "wls"), None),
     "wls_objective": (unit, 70, 30_000, lambda x: jb.wls_objective(WEIGHTS, x, (0, 1)), None),
     "softmax_weights": (rows, 7, 3000, lambda z: jb.softmax_weights(z, (0, 1), jb.Mean(0.3)), None),
     "project_weights": (rows, 7, 3000, lambda z: jb.project_weights(z, (0, 1), jb.Mean(0.3)), None),

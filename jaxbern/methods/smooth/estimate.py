@@ -34,6 +34,10 @@ _FEW = 4.0
 _STAIRCASE = 3.0
 """The steps between g rounded values become significant at about this times g^3 observations."""
 
+_REFIT_NOISE = 3.0
+"""A bootstrap refit's counts have twice a sample's variance, and longer tails. Sharp features are
+judged as if it were so many times, or they would put needles into the bands."""
+
 _MATCHING_STEPS = 4
 """Each leaves about half of the gap between a spline's cell probabilities and their goals."""
 
@@ -47,12 +51,12 @@ class Recipe(NamedTuple):
 
 
 def estimate(data: Intervals, support: Support, recipe: Recipe, refit: bool = False) -> Spline:
-    extent = mesh.find_extent(data, support)
-    knots = mesh.make_knots(data, extent, support)
+    extent, noise = mesh.find_extent(data, support), _REFIT_NOISE if refit else 1.0
+    knots = mesh.make_knots(data, extent, support, noise)
     probabilities, (counts, variances) = _averaged(data, knots, extent, support, recipe)
     probabilities += FLOOR / data.mass.sum() / CELLS
     if recipe.details:
-        probabilities = add_details(probabilities, counts, variances * (1 + refit))
+        probabilities = add_details(probabilities, counts, variances * noise)
     tail = tails.find_tails(data, knots, extent, support)
     probabilities = tails.taper(probabilities, knots, extent, tail)
     return to_spline(knots, probabilities, tail.scale, tail.far_index)

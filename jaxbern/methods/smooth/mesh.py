@@ -80,7 +80,8 @@ def find_extent(data: Intervals, support: Support) -> Extent:
     return Extent(first, median, last, spread + 2 * _FLOATS_PER_CELL * support.resolution(median))
 
 
-def make_knots(data: Intervals, extent: Extent, support: Support) -> Array:
+def make_knots(data: Intervals, extent: Extent, support: Support, noise: float) -> Array:
+    """`noise` multiplies the counts' variances, when a feature is told from chance."""
     first, median, last, spread = extent
     distances = SIDES[:, None] * (jnp.stack([first, last, *support.targets]) - median)
     farthest = jnp.max(jnp.where(jnp.isfinite(distances), distances, 0.0), axis=1)
@@ -90,14 +91,14 @@ def make_knots(data: Intervals, extent: Extent, support: Support) -> Array:
     start, end = jnp.where(jnp.isinf(bounds), open_ends, bounds)
     x = jnp.concatenate([start[None], data.centres, end[None]])
     too_few = (data.size < _TOO_FEW) | (x[1] == x[-2])
-    lengths = jnp.where(too_few, _VAGUE * spread, 1 / (_inverse_lengths(data) + 1e-300))
+    lengths = jnp.where(too_few, _VAGUE * spread, 1 / (_inverse_lengths(data, noise) + 1e-300))
     lengths = jnp.pad(lengths, 1, constant_values=np.inf)
     lengths = jnp.maximum(lengths, _FLOATS_PER_CELL * CELLS * support.resolution(x))
     knots, total = _divide(x, _graded(x, lengths))
     return _smoothed(knots.at[0].set(start).at[-1].set(end), jnp.minimum(_ORDINARY / total, 1))
 
 
-def _inverse_lengths(data: Intervals) -> Array:
+def _inverse_lengths(data: Intervals, noise: float) -> Array:
     """At each interval."""
     size, table = data.size, jnp.stack([data.centres, data.levels])
     ends = shifted(table, np.outer(SIDES, _WINDOWS).ravel()).reshape(2, len(_WINDOWS), *table.shape)
@@ -108,7 +109,7 @@ def _inverse_lengths(data: Intervals) -> Array:
     # Equal steps in arcsin sqrt(level), which keep cells in the tails.
     usual = jnp.mean((density * lax.rsqrt(level * (1 - level) + 1 / size))[_STEADY], axis=0) / np.pi
     ratio = jnp.sqrt(density[1:] * width[:-1] / share[:-1] + 1e-12)
-    errors = wide[:-1] * 2 * jnp.sqrt(size * share[:-1]) * abs(1 - ratio)
+    errors = wide[:-1] * 2 * jnp.sqrt(size / noise * share[:-1]) * abs(1 - ratio)
     evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
     features = jnp.max(_FEATURE * evidence / width[:-1], axis=0)
     outermost = (data.centres == data.centres[0]) | (data.centres == data.centres[-1])

@@ -134,9 +134,8 @@ def studentised_band(heights: Numbers, level: Any, simultaneous: bool) -> tuple[
         worst = xp.quantile(scores.reshape(len(scores), -1).max(axis=1), level, method="higher")
         # The draw that sets the multiple must not be lost to rounding.
         multiple = xp.maximum(multiple, worst * (1 + info.eps**0.5))
-    return jnp.asarray(xp.maximum(centre - multiple * down, 0) ** 3), jnp.asarray(
-        (centre + multiple * up) ** 3
-    )
+    lower, upper = xp.maximum(centre - multiple * down, 0), centre + multiple * up
+    return jnp.asarray(lower**3), jnp.asarray(upper**3)
 
 
 def _read_level(level: Any) -> Numbers:

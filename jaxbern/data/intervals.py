@@ -15,6 +15,7 @@ from jaxbern.numerics.lanes import numpy_or_lanes
 MOST_INTERVALS = 2048
 
 _CAPACITIES = 256, 768, MOST_INTERVALS
+"""The sizes that a plain call compiles. Padding to the largest would slow a small fit."""
 
 _LEVELS = np.sin(np.linspace(0, np.pi / 2, MOST_INTERVALS + 1)[1:]) ** 2
 """Where more distinct values than that are cut. The cuts crowd toward the tails."""
@@ -131,10 +132,8 @@ def summarise(xp: Any, sample: Sample, named: Numbers | None) -> Summary:
     excess = excess * ~((places[:, None] == seen) & held[:, None]).any(axis=0)
     cuts = _cut_at_gaps(xp, distinct, _at_levels(xp, distinct, places, taken[0]))
     nearest = xp.searchsorted(seen, cuts) if _is_large(distinct) else cuts
-    step, dispersion = (
-        tied * neighbours.step[nearest],
-        ties.heap_dispersion(xp, rows, excess)[nearest],
-    )
+    step = tied * neighbours.step[nearest]
+    dispersion = ties.heap_dispersion(xp, rows, excess)[nearest]
     mean, reach, mass, squares = _runs(xp, distinct, cuts, places, taken)
     lower, upper = (xp.clip(mean + side * (reach + step / 2), *bounds) for side in (-1, 1))
     variance = xp.where(nothing_left, mass**2, squares * dispersion)
@@ -144,10 +143,8 @@ def summarise(xp: Any, sample: Sample, named: Numbers | None) -> Summary:
 
 def _untied(distinct: Distinct, on_bounds: np.ndarray) -> Summary:
     """What `summarise` comes to when each row is its own interval. It saves a small fit a sixth."""
-    values, (mass, squares) = (
-        distinct.values.astype(float),
-        (np.diff(a).clip(_LEAST_MASS) for a in (distinct.mass, distinct.squares)),
-    )
+    values = distinct.values.astype(float)
+    mass, squares = (np.diff(a).clip(_LEAST_MASS) for a in (distinct.mass, distinct.squares))
     none = np.zeros(ties.MOST_POINT_MASSES)
     return Summary(
         Intervals(values, values, mass, squares),

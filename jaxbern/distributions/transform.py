@@ -6,6 +6,8 @@ from jax import Array, lax
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform
 
+from jaxbern.distributions.foreign import continuous_of
+
 
 class CdfTransform(Transform):
     """x -> density.cdf(x), from the support onto the unit interval, for flows and copulas.
@@ -26,21 +28,17 @@ class CdfTransform(Transform):
         self.density = density
 
     @property
-    def _continuous(self) -> Any:
-        return getattr(self.density, "continuous", self.density)
-
-    @property
     def domain(self) -> Any:
         return self.density.support
 
     def __call__(self, x: Array) -> Array:
-        return self._continuous.cdf(x)
+        return continuous_of(self.density).cdf(x)
 
     def _inverse(self, y: Array) -> Array:
-        return self._continuous.icdf(y)
+        return continuous_of(self.density).icdf(y)
 
     def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
-        return self._continuous.log_prob(x)
+        return continuous_of(self.density).log_prob(x)
 
     def forward_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return lax.broadcast_shapes(shape, self.density.batch_shape)

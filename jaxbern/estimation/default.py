@@ -61,13 +61,13 @@ class DefaultFit:
         ends = data.given.low, data.given.high
         problem = self._problem(self.summary if key is None else reweigh(key, self.summary, *ends))
         order = self.max_order or (USUAL_ORDER if data.own_base else 1)
-        shapes = has(constraints, Shape), has(constraints, Symmetric)
         settings = Settings(
-            data.given.low.dtype,
-            order if data.own_base else None,
-            *shapes,
-            self._recipe(),
-            key is not None,
+            dtype=data.given.low.dtype,
+            polynomial_order=order if data.own_base else None,
+            shaped=has(constraints, Shape),
+            symmetric=has(constraints, Symmetric),
+            recipe=self._recipe(),
+            refit=key is not None,
         )
         base = data.template(True).base if data.own_base else None
         with jax.enable_x64():
@@ -92,14 +92,9 @@ class DefaultFit:
     def _recipe(self) -> Recipe:
         """The fine members are not compiled for a sample that is known to be too small for them."""
         given = self.data.given
-        most = (
-            given.size
-            if not is_traced(given.size)
-            else len(given.values)
-            if given.mass is None
-            else np.inf
-        )
-        is_small = most <= LARGE_SAMPLE and len(self.summary.intervals.mass) < MOST_INTERVALS
+        size = len(given.values) if given.mass is None else given.size
+        few_intervals = len(self.summary.intervals.mass) < MOST_INTERVALS
+        is_small = few_intervals and not is_traced(size) and size <= LARGE_SAMPLE
         return self.recipe._replace(fine=None) if is_small else self.recipe
 
     def _problem(self, summary: Summary) -> Problem:
@@ -149,10 +144,8 @@ def _solve(
         return solve(problem, settings), problem.summary.on_bounds.astype(settings.dtype)
 
     (solution, misfit), on_bounds = each_lane(one_lane, _ELEMENTS)(problem)
-    kind, equal = (
-        Bernstein if base is not None else SplineBernstein,
-        jnp.full(order, 1 / order, settings.dtype),
-    )
+    kind = SplineBernstein if base is None else Bernstein
+    equal = jnp.full(order, 1 / order, settings.dtype)
     template = kind._from_fields(_values=equal, low=ends[0], high=ends[1], base=base)
     # A refit's counts are twice as noisy as they seem.
     contradicts = (misfit.observed != misfit.fitted) & (not settings.refit)

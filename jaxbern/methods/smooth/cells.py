@@ -25,10 +25,8 @@ def to_bins(values: Array) -> Array:
     """Each cell on the last axis is shared between the two nearest bins."""
     down, own, up = jnp.unstack(values.reshape(-1, BINS, _PER_BIN) @ _LINEAR.T, axis=-1)
     # What would leave by an end stays there.
-    from_above, from_below = (
-        jnp.hstack([down[:, 1:], up[:, -1:]]),
-        jnp.hstack([down[:, :1], up[:, :-1]]),
-    )
+    from_above = jnp.hstack([down[:, 1:], up[:, -1:]])
+    from_below = jnp.hstack([down[:, :1], up[:, :-1]])
     return (own + from_above + from_below).reshape(*values.shape[:-1], BINS)
 
 

@@ -45,17 +45,16 @@ def find_misfit(data: Intervals, cdf: Array) -> Misfit:
     through, noise = jnp.cumsum(jnp.stack([data.mass, data.variance]), axis=1)
     # Copies of the last interval are that interval again.
     before = jnp.minimum(through - data.mass, total - last)
+    # At each point: its place, the fitted mass below it, the observed mass before and through it,
+    # and the variances of those two.
     inner = jnp.stack([data.centres, cdf * total, before, through, noise - data.variance, noise])
     outer = jnp.array(
         [[-np.inf, 0, 0, 0, 0, 0], [np.inf, total, total, total, noise[-1], noise[-1]]]
     )
     starts = jnp.column_stack([outer[0], inner, outer[1]])
     ends = shifted(starts, _SPANS).swapaxes(0, 1)
-    fitted, least, most = (
-        jnp.maximum(ends[1] - starts[1], 0),
-        ends[2] - starts[3],
-        ends[3] - starts[2],
-    )
+    fitted = jnp.maximum(ends[1] - starts[1], 0)
+    least, most = ends[2] - starts[3], ends[3] - starts[2]
     observed = jnp.maximum(jnp.clip(fitted, least, most), 0)
     dispersion = jnp.maximum((ends[5] - starts[4]) / (most + 1e-300), data.dispersion)
     squares = 4 * (observed + fitted - 2 * jnp.sqrt(observed * fitted)) / dispersion

@@ -103,9 +103,8 @@ def to_spline(knots: Array, probabilities: Array, tail_scale: Array, tail_index:
         return jnp.concatenate([ends[:1], heights, ends[1:]]) * areas
 
     def match(heights: Array, _: None) -> tuple[Array, None]:
-        return heights * (
-            probabilities / (spline.pieces(weights_of(heights))[0] @ np.ones(3))
-        ), None
+        reached = spline.pieces(weights_of(heights))[0] @ np.ones(3)
+        return heights * (probabilities / reached), None
 
     return spline.with_weights(
         weights_of(lax.scan(match, probabilities / widths, length=_MATCHING_STEPS)[0])

@@ -53,10 +53,8 @@ def moment_rows(target: Target, components: Components) -> tuple[Rows, Array]:
 
 def _expectation_rows(target: Target, components: Components, least: Array, most: Array) -> Rows:
     points, nodes = components.points, len(components.points) - components.atoms
-    weights, values = (
-        components.weights,
-        jnp.asarray(target.detail if target.kind is not Mean else points),
-    )
+    weights = components.weights
+    values = points if target.kind is Mean else jnp.asarray(target.detail)
     if target.kind is Variance:
         values = (points - jnp.asarray(target.detail)) ** 2
     masses = components.node_masses(weights[: len(weights) - components.atoms])
@@ -107,13 +105,9 @@ def _quantile_rows(target: Target, components: Components, least: Array, most: A
     )
     # With no point mass there, an exact quantile's two rows are one equality.
     single = target.exact & ~jnp.any(held & (abs(atoms - least) <= slack(least)))
-    lower, upper_bounds = (
-        jnp.array([0.0, -np.inf]),
-        jnp.stack([jnp.where(single, 0.0, np.inf), 0.0]),
-    )
     return Rows(
-        matrix * jnp.stack([1.0, ~single])[:, None],
-        lower,
-        upper_bounds,
-        jnp.full(2, LEAST_TOLERANCE),
+        matrix=matrix * jnp.stack([1.0, ~single])[:, None],
+        lower=jnp.array([0.0, -np.inf]),
+        upper=jnp.stack([jnp.where(single, 0.0, np.inf), 0.0]),
+        tolerance=jnp.full(2, LEAST_TOLERANCE),
     )

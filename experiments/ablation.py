@@ -11,7 +11,7 @@ from jaxbern.estimation.default import DefaultFit
 from jaxbern.estimation.fitting import read_problem
 from jaxbern.methods.smooth.estimate import Recipe
 
-SIZES = (100, 5000)
+SIZES, LARGE = (100, 5000), 10**6
 KINDS = ("parametric", "processes", "mixtures")
 
 
@@ -43,16 +43,18 @@ def main():
     parser.add_argument("--repetitions", type=int, default=10)
     parser.add_argument("--each-member", action="store_true", help="about a minute for each")
     arguments, rng = parser.parse_args(), np.random.default_rng(2)
+    plan = [(truth, n) for n in SIZES for truth in (TUNING | MARRON_WAND).values()]
+    plan += [(truth, LARGE) for truth in MARRON_WAND.values()]
     cases = [
-        (truth, [truth.sample(rng, n) for _ in range(arguments.repetitions)])
-        for truth in (TUNING | MARRON_WAND).values()
-        for n in SIZES
+        (truth, [truth.sample(rng, n) for _ in range(1 if n == LARGE else arguments.repetitions)])
+        for truth, n in plan
     ]
-    whole = mise(Recipe(), cases)
-    print(f"Geometric mean at n = {SIZES[0]} and {SIZES[1]:,}, and the worst case; without")
+    sizes, whole = np.array([n for _, n in plan]), mise(Recipe(), cases)
+    print(f"Geometric mean at n = {np.unique(sizes).tolist()}, and the worst case; without")
     for name, recipe in recipes(arguments.each_member):
-        ratios = (mise(recipe, cases) / whole).reshape(-1, len(SIZES))
-        print(*(f"{a:6.3f}" for a in (*stats.gmean(ratios), ratios.max())), name, flush=True)
+        ratios = mise(recipe, cases) / whole
+        means = [stats.gmean(ratios[sizes == n]) for n in np.unique(sizes)]
+        print(*(f"{a:6.3f}" for a in (*means, ratios.max())), name, flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import argparse
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 import jaxbern as jb
 from experiments.figures import parse, save
@@ -26,16 +27,19 @@ VARIABLES = [
 ]
 
 
-def held_out(rows, methods, splits):
-    """Each method's log-density at each row, with equal rows in one fold; and the rows' groups."""
-    groups = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+def groups_of(rows):
+    return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+
+
+def held_out(rows, methods, groups, splits):
+    """Each method's log-density at each row. The rows of a group share a fold."""
     logs = np.zeros((len(methods), len(rows)))
     for seed in range(splits):
         folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % FOLDS
         for fold in range(FOLDS):
             out = folds == fold
             logs[:, out] += [method(rows[~out], rows[out]) for method in methods]
-    return logs / splits, groups
+    return logs / splits
 
 
 def report(title, logs, groups):
@@ -54,6 +58,20 @@ def ours(support, **options):
     return method
 
 
+def peer(support):
+    return lambda train, test: np.log(np.maximum(kde1d(train, support).pdf(test), 1e-300))
+
+
+def over_cells(method, step):
+    """The log of the mean density over each row's rounding cell, which no spike can raise."""
+
+    def averaged(train, test):
+        logs = method(train, (test + step * np.linspace(-0.4, 0.4, 5)[:, None]).ravel())
+        return logsumexp(logs.reshape(5, -1), axis=0, b=1 / 5)
+
+    return averaged
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["variables", "compositions"])
@@ -66,12 +84,11 @@ def main():
         x = frame[column or frame.columns[0]].to_numpy(float)
         # A probability cannot be compared with a density, so the point masses' rows are left out.
         x = x[~np.isin(np.float32(x), np.float32(jb.fit(x, support).density.point_masses[0]))]
-
-        def peer(train, test, support=support):
-            return np.log(np.maximum(kde1d(train, support).pdf(test), 1e-300))
-
-        title = f"{name} {column or ''}"
-        report(title, *held_out(x, [ours(support, point_masses=()), peer], 3))
+        step, title = np.diff(np.unique(x)).min(), f"{name} {column or ''}"
+        methods = [
+            over_cells(each, step) for each in (ours(support, point_masses=()), peer(support))
+        ]
+        report(title, held_out(x, methods, np.arange(len(x)), 3), groups_of(x))
         fit, points = jb.fit(x, support), np.linspace(x.min(), np.quantile(x, 0.98), 500)
         axes.hist(
             x,
@@ -85,7 +102,8 @@ def main():
     for name in [] if arguments.only == "variables" else REAL:
         y = read(name)
         y = y[y.min(axis=1) > 0]
-        report(name, *held_out(y, [ours(None), dirichlet_kde], 3 if len(y) < 100 else 1))
+        groups, splits = groups_of(y), 3 if len(y) < 100 else 1
+        report(name, held_out(y, [ours(None), dirichlet_kde], groups, splits), groups)
     save(figure, arguments)
 
 

@@ -11,6 +11,7 @@ from jaxbern.constraints.shapes import Concave, Convex, Decreasing, Increasing, 
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
+from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.distributions.simplex_bernstein import SimplexBernstein
 from jaxbern.distributions.transform import CdfTransform
 from jaxbern.estimation.bootstrap import Bootstrap, bootstrap
@@ -39,6 +40,7 @@ __all__ = [
     "Bootstrap",
     "CdfTransform",
     "Comparison",
+    "CompositionMixture",
     "Concave",
     "Convex",
     "Decreasing",

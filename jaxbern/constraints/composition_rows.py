@@ -60,16 +60,23 @@ class _Target(NamedTuple):
 
 
 def composition_rows(
-    constraints: list[Constraint], sample: Compositions, labels: Labels, order: int
+    constraints: list[Constraint],
+    sample: Compositions,
+    labels: Labels,
+    order: int,
+    at_points: bool = False,
 ) -> CompositionRows:
-    """Read the constraints. A `Mean` gives one row for each part, and an `Expectation` one."""
+    """Read the constraints. A `Mean` gives one row for each part, and an `Expectation` one.
+
+    The entries are for Dirichlet components, or else `at_points` of the simplex.
+    """
     functions, targets = [], []
     for constraint in constraints:
         if isinstance(constraint, Mean):
             functions.append((Partial(atom_means), Partial(atom_means)))
             targets.append(_read_mean(constraint, sample, labels))
         elif isinstance(constraint, Expectation):
-            pair, target = _read_expectation(constraint, sample, order)
+            pair, target = _read_expectation(constraint, sample, order, at_points)
             functions.append(pair)
             targets.append(target)
         elif isinstance(constraint, Shape):
@@ -137,7 +144,7 @@ def _as_shares(
 
 
 def _read_expectation(
-    constraint: Expectation, sample: Compositions, order: int
+    constraint: Expectation, sample: Compositions, order: int, at_points: bool
 ) -> tuple[tuple[Partial, Partial], _Target]:
     if not callable(constraint.function):
         raise ValueError(f"The first argument of {constraint} must be a function of y.")
@@ -146,10 +153,14 @@ def _read_expectation(
         constraint, lambda value: as_scalar(value, "The target of Expectation")
     )
     one = jax.ShapeDtypeStruct((parts,), dtype)
-    accurate, rough = (
-        Partial(_for_each, as_pytree(functools.partial(rule, constraint.function), one))
-        for rule in (cubature.expectation, cubature.rough_expectation)
-    )
+    if at_points:
+        at_one = as_pytree(lambda y: cubature.at_each(constraint.function, y[None]), one)
+        accurate = rough = Partial(_at_each, at_one)
+    else:
+        accurate, rough = (
+            Partial(_for_each, as_pytree(functools.partial(rule, constraint.function), one))
+            for rule in (cubature.expectation, cubature.rough_expectation)
+        )
     # The components at the vertices and the centre show the function's scale.
     probes = 1 + (order - 1) * np.vstack([np.eye(parts), np.full(parts, 1 / parts)])
     probe = functools.partial(cubature.quasi_random_values, constraint.function)
@@ -164,6 +175,11 @@ def _read_expectation(
 
 def _for_each(function: Partial, alpha: Array) -> Array:
     return cubature.for_each(function, alpha)[:, None]
+
+
+def _at_each(function: Partial, points: Array) -> Array:
+    """No part that is present may round to 0 in the function's own precision."""
+    return jax.vmap(function)(jnp.where(points > 0, jnp.maximum(points, 1e-37), 0))
 
 
 @jax.jit

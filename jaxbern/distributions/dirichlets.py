@@ -56,16 +56,20 @@ def variation(weights: Array, concentration: Array) -> Array:
 def draw(key: Array, weights: Array, concentration: Array, shape: tuple[int, ...]) -> Array:
     """Shape (*shape, ..., parts). They are differentiable in the concentration."""
     first, second = jax.random.split(key)
-    *batch, count = weights.shape
-    running = jnp.cumsum(weights, axis=-1)
-    uniform = 1 - jax.random.uniform(first, (*batch, math.prod(shape)), weights.dtype)
-    search = jnp.vectorize(jnp.searchsorted, signature="(k),(n)->(n)")
-    chosen = jnp.minimum(search(running, uniform * running[..., -1:]), count - 1)
+    batch, chosen = weights.shape[:-1], choose_atoms(first, weights, math.prod(shape))
     concentration = jnp.expand_dims(concentration, range(len(batch) + 2 - concentration.ndim))
     alpha = jnp.take_along_axis(concentration, chosen[..., None], axis=-2)
-    alpha = jnp.where(jnp.isnan(running[..., -1:, None]), jnp.nan, alpha)
+    alpha = jnp.where(jnp.isnan(weights.sum(axis=-1)[..., None, None]), jnp.nan, alpha)
     alpha = jnp.moveaxis(alpha, -2, 0).reshape(*shape, *batch, alpha.shape[-1])
     return draw_dirichlet(second, alpha)
+
+
+def choose_atoms(key: Array, weights: Array, count: int) -> Array:
+    """Shape (..., count): indices into the last axis of `weights`."""
+    running = jnp.cumsum(weights, axis=-1)
+    uniform = 1 - jax.random.uniform(key, (*weights.shape[:-1], count), weights.dtype)
+    search = jnp.vectorize(jnp.searchsorted, signature="(k),(n)->(n)")
+    return jnp.minimum(search(running, uniform * running[..., -1:]), weights.shape[-1] - 1)
 
 
 def expect(function: Callable[[Array], Any], weights: Numbers, concentration: Numbers) -> Array:

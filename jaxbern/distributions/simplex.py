@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -49,6 +49,11 @@ class SimplexMixture(Mixture):
     @property
     def event_shape(self) -> tuple[int, ...]:
         return (self.parts,)
+
+    @property
+    def continuous(self) -> Self:
+        """The distribution of the rows that have no zero."""
+        return self
 
     @property
     @jax.jit
@@ -160,9 +165,10 @@ class SimplexMixture(Mixture):
     ) -> Array:
         """The level c for which P(pdf(Y) >= c) is `probability`, by Monte Carlo; or log c.
 
-        The shape is `(*probability.shape, *batch_shape)`.
+        It is that of `continuous`. The shape is `(*probability.shape, *batch_shape)`.
         """
-        return regions.level(probability, self.log_prob(self._draws(key, draws)), log)
+        inside = self.continuous
+        return regions.level(probability, inside.log_prob(inside._draws(key, draws)), log)
 
     def _grouped(self, groups: Groups) -> Numbers:
         """The components' concentrations, summed in groups. A lattice's are NumPy integers."""

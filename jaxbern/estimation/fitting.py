@@ -14,10 +14,10 @@ from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
 from jaxbern.data.ties import read_named_masses
 from jaxbern.estimation.default import HIGHEST_ORDER, DefaultFit
+from jaxbern.estimation.default_compositions import fit_compositions
 from jaxbern.estimation.methods import METHODS, anchor, fit_at
 from jaxbern.estimation.orders import choose_order
 from jaxbern.estimation.result import Fit, Plan
-from jaxbern.estimation.smoothing.simplex import fit_smoothly
 from jaxbern.estimation.wls import MAX_FIT_ORDER
 from jaxbern.inputs.compositions import Simplex
 from jaxbern.numerics.arrays import as_order, as_size, is_traced
@@ -92,7 +92,7 @@ def fit(
         return _settled(fit_at(data, method, plan), data, plan.top)
     most = None if max_order is None else as_size(max_order, "max_order", 1, limit)
     if method == "likelihood" and isinstance(data, SimplexData):
-        return _settled(fit_smoothly(data, most), data, data.largest_order)
+        return fit_compositions(data, most)
     result = choose_order(data, method, most)
     return _settled(result, data, getattr(result.density, "order", data.largest_order))
 

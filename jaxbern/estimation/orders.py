@@ -11,10 +11,10 @@ from jax import Array
 from jaxbern.constraints.domains.interval import IntervalData
 from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.estimation.default import USUAL_ORDER, DefaultFit
+from jaxbern.estimation.default_compositions import fit_compositions
 from jaxbern.estimation.likelihood.driver import MAX_LISTED
 from jaxbern.estimation.methods import fit_at
 from jaxbern.estimation.result import Fit, Plan, select_best
-from jaxbern.estimation.smoothing import simplex
 from jaxbern.methods.smooth.polynomial import EDGES, bin_masses, order_needed
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.lanes import numpy_or_lanes
@@ -26,7 +26,7 @@ _RUNGS = 24
 def choose_order(data: IntervalData | SimplexData, method: str, max_order: int | None) -> Fit:
     top = max_order or USUAL_ORDER
     if isinstance(data, SimplexData):
-        default = simplex.fit_smoothly(data, max_order)
+        default = fit_compositions(data)
         path = fit_at(
             data, method, _ladder(max(min(top, order_with(MAX_LISTED, data.parts) - 1), 1))
         )
@@ -42,7 +42,7 @@ def choose_order(data: IntervalData | SimplexData, method: str, max_order: int |
 def order_of_default(data: IntervalData | SimplexData) -> Array:
     """The order that the default fit needs, over the base that `data` has."""
     if isinstance(data, SimplexData):
-        return simplex.fit_smoothly(data, None).order
+        return fit_compositions(data.unconstrained()).order
     cdf = DefaultFit(data.unconstrained()).fit().density.continuous.cdf(data.from_unit(EDGES))
     masses = jnp.maximum(jnp.diff(cdf), np.finfo(cdf.dtype).eps)
     return order_needed((EDGES[1:] + EDGES[:-1]) / 2, jnp.log(masses / np.diff(EDGES)), masses)

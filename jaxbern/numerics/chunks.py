@@ -23,6 +23,12 @@ def lanes_per_chunk(elements: int) -> int:
     return max(1, ACCELERATOR_ELEMENTS // elements)
 
 
+def rows_per_chunk(elements: int) -> int:
+    """How many rows of one sample to work on together, if each needs arrays of `elements`."""
+    most = CPU_ELEMENTS // 4 if jax.default_backend() == "cpu" else ACCELERATOR_ELEMENTS
+    return max(1, most // elements)
+
+
 def in_chunks(function: Callable[..., Any], *args: Any, elements: int) -> Any:
     """`function(*args)`, computed a chunk of lanes at a time, or all at once for 0 `elements`.
 

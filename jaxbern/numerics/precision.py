@@ -8,6 +8,7 @@ that; matrix products, `argmax` and derivatives do not. Code that needs more goe
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -71,3 +72,8 @@ def explain_unresolved(low: Numbers, high: Numbers, dtype: np.dtype) -> str:
     if dtype == np.float32:
         remedy += ', or use float64 values with jax.config.update("jax_enable_x64", True)'
     return f"{dtype} cannot resolve the support ({low}, {high}). {remedy}."
+
+
+def cast_floats(tree: Any, dtype: Any) -> Any:
+    """`tree`, with its floating arrays in this precision."""
+    return jax.tree.map(lambda each: each.astype(dtype) if is_float(each) else each, tree)

@@ -112,6 +112,7 @@ def _draw_contours(
         ax.scatter(
             *(shown @ corners).T, s=np.clip(1500 / len(shown), 2, 12), color="0.45", linewidths=0
         )
+    density = density.continuous
     # The grid is in the first part and the second's share of the rest, about where draws lie.
     draws = np.asarray(density.sample(jax.random.key(0), (4000,)), float)
     sticks = draws[:, 0], draws[:, 1] / np.maximum(draws[:, 1:].sum(axis=1), 1e-300)

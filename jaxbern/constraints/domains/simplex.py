@@ -1,7 +1,8 @@
 """Compositions and their constraints."""
 
+import copy
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -28,6 +29,11 @@ class SimplexData(Domain):
         self.constraints = constraints
         self.sample, self.labels = read_compositions(x, support, *weights)
         self.given, self.parts = self.sample, self.sample.values.shape[1]
+
+    def unconstrained(self) -> Self:
+        free = copy.copy(self)
+        free.constraints = []
+        return free
 
     def template(self, listed: bool) -> Mixture:
         fields = {"_values": None, "total": self.sample.total, "labels": self.labels}

@@ -1,0 +1,1 @@
+"""The density of the default fit of compositions, and of the default posterior."""

@@ -1,1 +1,0 @@
-"""The default fit: many smooth estimates, averaged, and written as one density."""

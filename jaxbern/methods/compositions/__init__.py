@@ -1,0 +1,1 @@
+"""The default fit of compositions, for one lane and in float64."""

@@ -1,0 +1,138 @@
+"""Compositions as a bounded number of cells, each with its rows' mean features.
+
+The amount of an absent part is missing. It is filled in, with its uncertainty, from one normal
+distribution of all the rows' log-amounts.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.distributions.log_ratios import densities
+from jaxbern.distributions.log_ratios.densities import Normals
+from jaxbern.methods.compositions.clusters import pooled
+from jaxbern.numerics.chunks import rows_per_chunk
+from jaxbern.numerics.lanes import when
+
+_DEPTH = 11
+MOST_CELLS = 2**_DEPTH
+
+_EM_STEPS = 30
+"""For a part that 80% of the rows lack, they leave a thousandth of the first error."""
+
+_SAME = 1e-5
+"""Logarithms this close differ only by the rounding of float32."""
+
+_NEVER_SEEN = -7.0
+"""The log-share that is assumed of a part that no row has."""
+
+
+class Cells(NamedTuple):
+    """The cells run along the last axes. Those with no mass come last."""
+
+    features: Array
+    absent: Array
+    """The share of the cell's rows that lack each part."""
+    mass: Array
+    together: Array
+    """How many rows are left out at once: all, if they are equal, and otherwise one."""
+
+    @property
+    def parts(self) -> int:
+        return len(self.absent)
+
+    @property
+    def logs(self) -> Array:
+        return self.features[1 : self.parts + 1]
+
+    @property
+    def distinct(self) -> Array:
+        """The number of rows, if equal ones count once."""
+        return jnp.sum(self.mass / self.together)
+
+
+def summarise(rows: Array, mass: Array, count: int) -> Cells:
+    """Closed rows in `count` cells: at least as many as there are rows, or `MOST_CELLS`."""
+    absent, parts = rows == 0, rows.shape[1]
+    seen = mass @ ~absent
+    logs = jnp.log(jnp.where(absent, 1.0, rows))
+    mean = jnp.where(seen > 0, mass @ logs / (seen + 1e-100), _NEVER_SEEN)
+    logs = jnp.where(absent, mean, logs)
+    variances = (mass @ (logs - mean) ** 2 + 1 / (1 + seen) ** 2) / (seen + (seen == 0))
+    places = jnp.column_stack([logs - logs.mean(1, keepdims=True), absent * variances.sum() ** 0.5])
+    labels, is_one = _partition(*lax.stop_gradient((places, mass)), count)
+    totals = jax.ops.segment_sum(mass[:, None] * jnp.c_[absent, np.ones(len(mass))], labels, count)
+    held = totals[:, -1]
+    together = jnp.where(is_one & (held > 0), held, 1.0)
+    distinct, has_zeros = jnp.sum(held / together), jnp.any(mass @ absent > 0)
+
+    def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        sums = _sum_features(densities.make_normals(*state[1:]), logs, absent, mass, labels, count)
+        size, mean, scatter = densities.from_sums(sums.sum(axis=0, keepdims=True), parts)
+        return sums, mean, pooled(scatter[0], size[0], distinct)[None]
+
+    def step(state: tuple, is_first: Array) -> tuple[tuple, None]:
+        return when(is_first | has_zeros, lambda: improve(state), state), None
+
+    first = jnp.zeros((count, (parts + 1) * (parts + 2) // 2)), mean[None], jnp.diag(variances)[None]
+    sums = lax.scan(step, first, np.arange(_EM_STEPS) == 0)[0][0]
+    # An empty cell copies the first, so that every table is finite.
+    means = jnp.c_[sums, totals[:, :-1]] / jnp.where(held > 0, held, 1.0)[:, None]
+    means = jnp.where(held[:, None] > 0, means, means[0]).T
+    return Cells(means[:-parts], means[-parts:], held, together)
+
+
+def _partition(places: Array, mass: Array, count: int) -> tuple[Array, Array]:
+    """Each row's cell, and whether each cell holds one point only.
+
+    A cell is cut at the mean of its most variable coordinate. That needs no sorting, and does not
+    depend on the order of the rows.
+    """
+
+    def moments(labels: Array, cells: int) -> tuple[Array, Array, Array]:
+        held = jax.ops.segment_sum(mass, labels, cells)[:, None]
+        mean = jax.ops.segment_sum(mass[:, None] * places, labels, cells) / (held + 1e-100)
+        gaps = places - mean[labels]
+        return held, gaps, jax.ops.segment_sum(mass[:, None] * gaps**2, labels, cells)
+
+    def cut(labels: Array, _: None) -> tuple[Array, None]:
+        _, gaps, scatter = moments(labels, MOST_CELLS // 2)
+        gap = jnp.take_along_axis(gaps, scatter.argmax(axis=1)[labels, None], axis=1)[:, 0]
+        return 2 * labels + (gap > _SAME / 2), None
+
+    labels = lax.scan(cut, jnp.zeros(len(mass), np.int32), length=_DEPTH)[0]
+    used = jax.ops.segment_sum(mass, labels, MOST_CELLS) > 0
+    labels = jnp.maximum(jnp.cumsum(used) - 1, 0)[labels]
+    held, _, scatter = moments(labels, count)
+    return labels, scatter.max(axis=1) <= _SAME**2 * held[:, 0]
+
+
+def _sum_features(
+    normal: Normals, logs: Array, absent: Array, mass: Array, labels: Array, count: int
+) -> Array:
+    """The expected features of the completed and closed rows, summed in each cell."""
+    parts = logs.shape[1]
+    first, second = np.triu_indices(parts)
+
+    def completed(logs: Array, absent: Array) -> Array:
+        shift, covariance, _ = densities.find_missing(normal.precision, logs - normal.location, absent)
+        logs += shift
+        # The mean logarithm of the total amount, to second order.
+        shares, variances = jax.nn.softmax(logs), jnp.diagonal(covariance, axis1=1, axis2=2)
+        gain = jnp.sum(shares * (variances - jnp.sum(covariance * shares[:, None], axis=2)), axis=1)
+        logs -= (jax.nn.logsumexp(logs, axis=1) + jnp.log1p(gain / 2))[:, None]
+        return densities.to_features(logs.T).T.at[:, parts + 1 :].add(covariance[:, first, second])
+
+    def add(sums: Array, chunk: tuple[Array, ...]) -> tuple[Array, None]:
+        logs, absent, mass, labels = chunk
+        features = when(absent.any(), lambda: completed(logs, absent), densities.to_features(logs.T).T)
+        return sums.at[labels].add(mass[:, None] * features), None
+
+    chunks = -(-len(logs) // rows_per_chunk(parts**2))
+    places = np.arange(-(-len(logs) // chunks) * chunks).reshape(chunks, -1)
+    arrays = (each.at[places].get(mode="fill", fill_value=0) for each in (logs, absent, mass, labels))
+    start = jnp.zeros((count, 1 + parts + len(first)))
+    return lax.scan(jax.checkpoint(add), start, tuple(arrays))[0]

@@ -3,12 +3,18 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.polynomials.gammas import cubed_normal
+from jaxbern.numerics.derivatives import constant
+from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.precision import cast_floats
+from jaxbern.polynomials.gammas import cubed_normal, raised
 
 _GAMMA_TRIES = 7
 """Each succeeds at least 95 times in 100, so all fail less than once in 10^9."""
@@ -39,6 +45,18 @@ class Uniforms:
         return state ^ (state >> 31)
 
 
+def in_float64(
+    function: Callable[..., Any], elements: int, key: Array, dtype: np.dtype, *arrays: Any
+) -> Any:
+    """`function(uniforms, *arrays)` by `each_lane`, with its result in the precision `dtype`."""
+
+    def inner(words: Array, *arrays: Any) -> Any:
+        uniforms = Uniforms(lax.bitcast_convert_type(words, jnp.uint64))
+        return cast_floats(function(uniforms, *cast_floats(arrays, np.float64)), dtype)
+
+    return each_lane(inner, elements)(jax.random.bits(key, (2,), jnp.uint32), *constant(arrays))
+
+
 def to_normal(uniform: Array) -> Array:
     """In float32, whose logarithms vectorise."""
     return math.sqrt(2) * lax.erf_inv((2 * uniform - 1).astype(jnp.float32) * (1 - 2.0**-24))
@@ -54,6 +72,13 @@ def log_gammas(uniforms: Uniforms, shapes: Array) -> Array:
     ):
         chosen = jnp.where(accepted, variate, chosen)
     return jnp.log(chosen)
+
+
+def any_log_gammas(uniforms: Uniforms, shapes: Array) -> Array:
+    """The same for an array of any shapes. A shape of 0 gives a variate of 0."""
+    (uniform,) = uniforms(shapes.shape)
+    logs = log_gammas(uniforms, raised(shapes).ravel()).reshape(shapes.shape)
+    return logs + jnp.where(shapes < 1, jnp.log(uniform) / (shapes + 1e-100), 0)
 
 
 def choose(log_weights: Array, uniform: Array) -> Array:

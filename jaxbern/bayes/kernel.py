@@ -12,12 +12,10 @@ from numpyro.infer.mcmc import MCMCKernel
 
 from jaxbern.bayes import sweep
 from jaxbern.bayes.allocation import allocate, log_densities
-from jaxbern.bayes.chance import Uniforms
+from jaxbern.bayes.chance import Uniforms, in_float64
 from jaxbern.bayes.clusters import row_logs
 from jaxbern.bayes.setting import Setting
 from jaxbern.bayes.sweep import Draw
-from jaxbern.numerics.derivatives import constant
-from jaxbern.numerics.lanes import each_lane
 
 
 class Record(NamedTuple):
@@ -87,17 +85,8 @@ class AtomKernel(MCMCKernel):
         return State(record._replace(diverging=nuts.diverging), labels, key, nuts)
 
     def _in_float64(self, function: Any, key: Array, setting: Setting, *others: Any) -> Any:
-        def cast(tree: Any, dtype: Any) -> Any:
-            return jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)
-
-        def inner(words: Array, *arguments: Any) -> Any:
-            uniforms = Uniforms(lax.bitcast_convert_type(words, jnp.uint64))
-            return cast(function(uniforms, *cast(arguments, np.float64)), self._dtype)
-
-        words = jax.random.bits(key, (2,), jnp.uint32)
-        return each_lane(inner, len(setting.points) * setting.atoms)(
-            words, *constant((setting, *others))
-        )
+        elements = len(setting.points) * setting.atoms
+        return in_float64(function, elements, key, self._dtype, setting, *others)
 
 
 def _start(uniforms: Uniforms, setting: Setting) -> tuple[Record, Array]:

@@ -7,20 +7,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxbern.bayes.averages import average
 from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
-from jaxbern.distributions.bernstein import Bernstein
-from jaxbern.distributions.beta_mixture import BetaMixture
-from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.draws import Draws, at_points
-from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.status import Status
-from jaxbern.polynomials.lattice_elevation import onto_lattice
 
 MOST_UNRESOLVED = 0.05
 _PROBES = 7
-_LARGEST_ELEVATION = 3000
 _ROWS_AT_ONCE = 2000
 
 
@@ -55,10 +51,10 @@ class Posterior(Draws):
     def density(self) -> Any:
         """The posterior mean, which is also the density of a new observation."""
         if is_traced(self):
-            return self._average()
+            return average(self._single().draws, self.max_order)
         # The result is kept, so it must be concrete even if it is first asked for inside `jit`.
         with jax.ensure_compile_time_eval():
-            return self._average()
+            return average(self._single().draws, self.max_order)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Independent draws from the predictive distribution."""
@@ -157,28 +153,6 @@ class Posterior(Draws):
         size = f"{chains} chains of {count:,} draws"
         return f"Posterior({size}, {support}, max_order={self.max_order:,})"
 
-    def _average(self) -> Any:
-        each = self._single().draws
-        first = jax.tree.map(lambda leaf: leaf[0, 0], each)
-        weights: Numbers
-        alpha: Numbers
-        if not isinstance(each, BetaMixture | DirichletMixture):
-            return first._replace(_values=each.weights.mean(axis=(0, 1)))
-        weights, alpha = (
-            each.weights.ravel() / self.order.size,
-            lax.collapse(each.concentration, 0, 3),
-        )
-        order = self.max_order
-        if not is_traced(each):
-            alpha, place = np.unique(np.asarray(alpha), axis=0, return_inverse=True)
-            weights = np.bincount(place.ravel(), np.asarray(weights)).astype(alpha.dtype)
-        if isinstance(each, DirichletMixture) or order > _LARGEST_ELEVATION:
-            return first._replace(_values=jnp.asarray(weights), concentration=jnp.asarray(alpha))
-        elevated = _elevate(weights, alpha, order)
-        return Bernstein._from_fields(
-            _values=elevated / elevated.sum(), low=first.low, high=first.high, base=first.base
-        )
-
     @functools.cached_property
     def _traces(self) -> dict[str, np.ndarray]:
         rows = np.asarray(self._single().rows)
@@ -189,8 +163,3 @@ class Posterior(Draws):
         traces |= {"concentration": self.concentration}
         traces |= {f"density at row {row}": each for row, each in zip(probes, heights, strict=True)}
         return {name: np.asarray(values, float) for name, values in traces.items()}
-
-
-@functools.partial(jax.jit, static_argnums=2)
-def _elevate(weights: Array, alpha: Array, order: int) -> Array:
-    return onto_lattice(weights, alpha - 1, 1, order)

@@ -63,6 +63,12 @@ class Prior:
                 f'base must be "symmetric", "cells", "fitted" or a cdf, not {self.base!r}.'
             )
 
+    @property
+    def is_default(self) -> bool:
+        """Whether nothing at all is stated."""
+        stated = self.concentration, self.max_order, self.order_prior, self.base, self.atoms
+        return all(each is None for each in stated) and not self.shared_order
+
     def fits_base(self, parts: int) -> bool:
         """Whether compositions with a random order get a fitted base."""
         is_free = self.concentration is None and not self.shared_order and parts > 2

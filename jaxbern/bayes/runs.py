@@ -80,7 +80,7 @@ def run_on_lattice(
     key: Array, known: Known, points: Array, prior: tuple[Any, ...], order: int, run: Run
 ) -> Posterior:
     """NUTS on every weight. `prior` holds the base, M or its prior, and the constraints' rows."""
-    _require_memory(run.chains * run.draws * count_components(order, points.shape[1]))
+    require_memory(run.chains * run.draws * count_components(order, points.shape[1]))
     sample = _on_lattice if run.progress else _on_lattice_compiled
     return sample(key, known, points, prior, order, run)
 
@@ -98,7 +98,7 @@ def run_on_atoms(
     rows, parts = setting.points.shape
     sample = _on_atoms if run.progress else _on_atoms_compiled
     while True:
-        _require_memory(setting.atoms * max(rows, run.chains * run.draws * parts))
+        require_memory(setting.atoms * max(rows, run.chains * run.draws * parts))
         count = sweeps or choose_sweeps(setting.atoms, rows, parts, setting.shared)
         posterior = sample(key, known, setting, nuts, count, run)
         if not may_grow or 2 * setting.atoms > MAX_ATOMS or posterior.unresolved <= MOST_UNRESOLVED:
@@ -114,7 +114,7 @@ def after_pilot(
     sweeps = sweeps or choose_sweeps(*size, setting.shared)
     if (run.warmup + run.draws) * sweeps * sweep_work(*size) < _WORTH_A_PILOT:
         return setting
-    _require_memory(setting.atoms * len(setting.points))
+    require_memory(setting.atoms * len(setting.points))
     pilot = _on_atoms_compiled(key, known, setting, False, 2, Run(2, 200, 200, False))
     atoms = count_atoms(np.quantile(pilot.concentration, 0.75), len(setting.points))
     return dataclasses.replace(setting, atoms=min(atoms, MAX_ATOMS))
@@ -163,7 +163,7 @@ _on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(4, 5))
 _on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))
 
 
-def _require_memory(elements: int) -> None:
+def require_memory(elements: int) -> None:
     if elements > _MOST_ELEMENTS:
         raise ValueError(
             f"The sampler needs arrays of {elements:,} numbers, and the limit is "

@@ -10,16 +10,20 @@ from jax import Array
 
 from jaxbern.bayes import model
 from jaxbern.bayes.base import read_base
+from jaxbern.bayes.default.compositions import sample_compositions
+from jaxbern.bayes.default.one_variable import sample_one_variable
 from jaxbern.bayes.fitted_base import fit_base
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.runs import Known, Run, after_pilot, run_on_atoms, run_on_lattice
 from jaxbern.bayes.setting import choose_max_order, make_setting
 from jaxbern.constraints.domains.interval import IntervalData
+from jaxbern.constraints.domains.reading import read_data
 from jaxbern.constraints.moments import Constraints
 from jaxbern.constraints.reading import list_constraints
+from jaxbern.estimation.default import DefaultFit
 from jaxbern.estimation.fitting import Support
-from jaxbern.estimation.methods import prepare
+from jaxbern.estimation.methods import anchor
 from jaxbern.estimation.orders import order_of_default
 from jaxbern.inputs.shares import to_shares
 from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
@@ -71,17 +75,47 @@ def sample_posterior(
         raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
     if not isinstance(prior, Prior):
         raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
-    data = prepare(x, support, list_constraints(constraints), base=base)
-    if data.constraints and order is None:
-        order, data = _order_for_constraints(data, prior)
-    shares = to_shares(data.sample)
-    traced = is_traced(jnp.copy(key), shares, prior.concentration)
+    data = read_data(x, support, list_constraints(constraints), base=base)
+    traced = is_traced(jnp.copy(key), data.given, prior.concentration)
     run = Run(
         as_size(chains, "number of chains", 1, 1024),
         as_size(warmup, "number of warmup steps", 0, 10**7),
         as_size(draws, "number of draws", 1, 10**7),
         bool(progress) and not traced,
     )
+    sweeps = None if sweeps is None else as_size(sweeps, "sweeps", 1, 10**6)
+    if (
+        order is not None
+        or not prior.is_default
+        or data.constraints
+        or base not in (None, "fitted")
+    ):
+        posterior = _under_prior(key, anchor(data, base), order, prior, sampler, sweeps, run)
+    elif isinstance(data, IntervalData):
+        posterior = sample_one_variable(key, DefaultFit(data), run)
+    else:
+        posterior = sample_compositions(key, data, sweeps, run)
+    if not is_traced(posterior):
+        for problem in posterior.problems():
+            warnings.warn(problem, RuntimeWarning, stacklevel=2)
+    return posterior
+
+
+def _under_prior(
+    key: Array,
+    data: Any,
+    order: int | None,
+    prior: Prior,
+    sampler: str,
+    sweeps: int | None,
+    run: Run,
+) -> Posterior:
+    """The paper's model."""
+    if data.constraints and order is None:
+        order, data = _order_for_constraints(data, prior)
+    shares = to_shares(data.sample)
+    traced = is_traced(jnp.copy(key), shares, prior.concentration)
+    run = run._replace(progress=run.progress and not traced)
     kind = "interval" if isinstance(data, IntervalData) else "simplex"
     top = as_order(
         order if order is not None else prior.max_order or choose_max_order(shares, kind),
@@ -111,16 +145,11 @@ def sample_posterior(
         posterior = run_on_lattice(key, known, points, fixed, top, run)
     else:
         setting = make_setting(points, measure, prior, order, top)
-        sweeps = None if sweeps is None else as_size(sweeps, "sweeps", 1, 10**6)
         may_change = not (traced or prior.atoms)
         if may_change and fitted and prior.learns_concentration:
             setting = after_pilot(key, known, setting, sweeps, run)
         posterior = run_on_atoms(key, known, setting, sampler == "nuts", sweeps, run, may_change)
-    posterior = dataclasses.replace(posterior, max_order=top)
-    if not is_traced(posterior):
-        for problem in posterior.problems():
-            warnings.warn(problem, RuntimeWarning, stacklevel=2)
-    return posterior
+    return dataclasses.replace(posterior, max_order=top)
 
 
 def _order_for_constraints(data: Any, prior: Prior) -> tuple[int, Any]:

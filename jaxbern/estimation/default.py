@@ -56,7 +56,8 @@ class DefaultFit:
         density = fit.density._replace(_known_open=self.data.opened)
         return dataclasses.replace(fit, density=density)
 
-    def _run(self, key: Array | None) -> Fit:
+    def unconstrained(self, key: Array | None = None) -> tuple[Problem, Solution, Fit]:
+        """All that comes before the constraints are met."""
         data, constraints = self.data, self.data.constraints
         ends = data.given.low, data.given.high
         problem = self._problem(self.summary if key is None else reweigh(key, self.summary, *ends))
@@ -69,9 +70,18 @@ class DefaultFit:
             recipe=self._recipe(),
             refit=key is not None,
         )
-        base = data.template(True).base if data.own_base else None
+        base = self._base
         with jax.enable_x64():
-            free, fit = _solve(problem, settings, order, ends, base, data.given.status)
+            return problem, *_solve(problem, settings, order, ends, base, data.given.status)
+
+    @functools.cached_property
+    def _base(self) -> Any:
+        return self.data.template(True).base if self.data.own_base else None
+
+    def _run(self, key: Array | None) -> Fit:
+        problem, free, fit = self.unconstrained(key)
+        constraints, base = self.data.constraints, self._base
+        ends = self.data.given.low, self.data.given.high
         if not constraints:
             return fit
         points = _points(fit.density)
@@ -174,7 +184,7 @@ def _meet(
 
 
 def _as_fit(template: Bernstein, solution: Solution, status: Array) -> Fit:
-    continuous, masses, objective, order = solution
+    continuous, masses, objective, order, _ = solution
     status = first_failure(status, jnp.isnan(objective) * np.int32(Status.NOT_CONVERGED))
     masses = masses._replace(
         probabilities=jnp.where(status == Status.OK, masses.probabilities, np.nan)

@@ -37,8 +37,7 @@ _PROBED_ORDER = 100
 def fit_compositions(data: SimplexData, max_order: int | None = None) -> Fit:
     """Bad constraints raise if they are concrete."""
     shares, cells, members = find_members(data, max_order)
-    template = CompositionMixture._from_fields(total=data.sample.total, labels=data.labels)
-    template = template._with_atoms(Atoms(*[None] * len(Atoms._fields)))
+    template = CompositionMixture._template(data.sample.total, data.labels)
     limits, status = None, data.sample.status
     if data.constraints:
         measure, bounds, valid = composition_rows(

@@ -20,6 +20,7 @@ from jaxbern.distributions.parts import Groups, group_labels
 from jaxbern.distributions.point_masses import PointMasses
 from jaxbern.distributions.simplex import SimplexMixture
 from jaxbern.numerics.closures import as_pytree
+from jaxbern.numerics.frames import Labels
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import cast_floats
 from jaxbern.polynomials.cubature import at_each
@@ -46,6 +47,12 @@ class CompositionMixture(SimplexMixture):
     spread: Array
     _nodes: int = 4096
     """For each atom, where an integral has no closed form."""
+
+    @classmethod
+    def _template(cls, total: Array, labels: Labels) -> Self:
+        """One that has no atoms yet."""
+        blank = dict.fromkeys(cls._leaves)
+        return cls._from_fields(**blank | {"total": total, "labels": labels})
 
     @property
     def parts(self) -> int:  # type: ignore[override]
@@ -157,7 +164,9 @@ class CompositionMixture(SimplexMixture):
         batch = np.broadcast_shapes(self.batch_shape, () if given is None else given.shape[:-1])
         if given is not None:
             sound = (given.min(axis=-1) >= 0) & (given.sum(axis=-1) < 1)
-            given = jnp.broadcast_to(jnp.where(sound[..., None], given, np.nan), (*batch, self.parts))
+            given = jnp.broadcast_to(
+                jnp.where(sound[..., None], given, np.nan), (*batch, self.parts)
+            )
         each, members = self._broadcast(batch), jnp.broadcast_to(members, (*batch, *members.shape))
         function = functools.partial(regroup, nodes=self._nodes)
         elements = self._nodes * self._values.shape[-1] * self.parts

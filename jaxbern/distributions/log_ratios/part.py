@@ -58,7 +58,9 @@ class PartMixture(BetaMixture):
         weights, location, scale = (
             jnp.moveaxis(each, -1, 0) for each in (self._split()[2], self.location, self.scale)
         )
-        z, masses = (a.reshape(-1, *[1] * scale.ndim).astype(scale.dtype) for a in (_NODES, _MASSES))
+        z, masses = (
+            a.reshape(-1, *[1] * scale.ndim).astype(scale.dtype) for a in (_NODES, _MASSES)
+        )
         reach = -np.log(np.finfo(scale.dtype).tiny) - 1
         logits = jnp.clip(location + scale * z, -reach, reach)
         values = function(Point(jax.nn.sigmoid(logits), jax.nn.sigmoid(-logits)))
@@ -82,7 +84,9 @@ class PartMixture(BetaMixture):
 
     def _evaluate(self, point: Point, in_logs: bool) -> Array:
         tiny = np.finfo(point.lower.dtype).tiny
-        jacobian = sum(jnp.log(jnp.maximum(each, tiny)) for each in point) + np.log(2 * np.pi).item() / 2
+        jacobian = (
+            sum(jnp.log(jnp.maximum(each, tiny)) for each in point) + np.log(2 * np.pi).item() / 2
+        )
 
         def add(logs: Array, weights: Array, z: Array, scale: Array) -> Array:
             each = jnp.log(weights + tiny) - jnp.log(scale) - z**2 / 2

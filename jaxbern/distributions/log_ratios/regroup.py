@@ -62,7 +62,9 @@ def regroup(atoms: Atoms, members: Array, given: Array | None, nodes: int) -> At
     piece = over_kinds(*functions, atoms, rule.normal.size * (len(members) + _MOST_PIECES))
     logits = jnp.log(atoms.weights + 1e-300)
     if given is not None:
-        pattern = densities.log_patterns(atoms.absence * ~rest, 1.0 * (~rest & (given == 0))[:, None])
+        pattern = densities.log_patterns(
+            atoms.absence * ~rest, 1.0 * (~rest & (given == 0))[:, None]
+        )
         any_left = atoms._replace(absence=jnp.where(rest, atoms.absence, 1.0)).not_empty()
         logits += piece.log_weight + pattern[:, 0] + jnp.log(any_left / atoms.not_empty())
     weights, count = jax.nn.softmax(logits), atoms.dirichlets
@@ -77,7 +79,12 @@ def regroup(atoms: Atoms, members: Array, given: Array | None, nodes: int) -> At
 
 
 def _of_atom(
-    kind: Callable[..., tuple], members: Array, given: Array | None, rule: Rule, presence: Array, *rest: Array
+    kind: Callable[..., tuple],
+    members: Array,
+    given: Array | None,
+    rule: Rule,
+    presence: Array,
+    *rest: Array,
 ) -> _Piece:
     shared = jnp.where(members.any(axis=0), presence, 0)
     logs, log_weights, likelihood = kind(shared, given, rule, *rest)
@@ -180,7 +187,9 @@ def fit_pieces(logs: Array, weights: Array) -> tuple[Array, Array, Array]:
     places = _places(parts, pieces) @ densities.to_spread(whole)[0].T
 
     def step(state: tuple[Array, Array, Array], _: None) -> tuple[tuple, None]:
-        table = jnp.log(state[0])[:, None] + densities.make_normals(*state[1:]).log_density(features)
+        table = jnp.log(state[0])[:, None] + densities.make_normals(*state[1:]).log_density(
+            features
+        )
         shares = (1 - _PULL) * jax.nn.softmax(table, axis=0) + _PULL / pieces
         size, mean, scatter = densities.from_sums((shares * weights) @ features.T, parts)
         return (size, mean, scatter / size[:, None, None] + 1e-6 * whole), None

@@ -77,7 +77,11 @@ def summarise(rows: Array, mass: Array, count: int) -> Cells:
     def step(state: tuple, is_first: Array) -> tuple[tuple, None]:
         return when(is_first | has_zeros, lambda: improve(state), state), None
 
-    first = jnp.zeros((count, (parts + 1) * (parts + 2) // 2)), mean[None], jnp.diag(variances)[None]
+    first = (
+        jnp.zeros((count, (parts + 1) * (parts + 2) // 2)),
+        mean[None],
+        jnp.diag(variances)[None],
+    )
     sums = lax.scan(step, first, np.arange(_EM_STEPS) == 0)[0][0]
     # An empty cell copies the first, so that every table is finite.
     means = jnp.c_[sums, totals[:, :-1]] / jnp.where(held > 0, held, 1.0)[:, None]
@@ -118,7 +122,9 @@ def _sum_features(
     first, second = np.triu_indices(parts)
 
     def completed(logs: Array, absent: Array) -> Array:
-        shift, covariance, _ = densities.find_missing(normal.precision, logs - normal.location, absent)
+        shift, covariance, _ = densities.find_missing(
+            normal.precision, logs - normal.location, absent
+        )
         logs += shift
         # The mean logarithm of the total amount, to second order.
         shares, variances = jax.nn.softmax(logs), jnp.diagonal(covariance, axis1=1, axis2=2)
@@ -128,11 +134,15 @@ def _sum_features(
 
     def add(sums: Array, chunk: tuple[Array, ...]) -> tuple[Array, None]:
         logs, absent, mass, labels = chunk
-        features = when(absent.any(), lambda: completed(logs, absent), densities.to_features(logs.T).T)
+        features = when(
+            absent.any(), lambda: completed(logs, absent), densities.to_features(logs.T).T
+        )
         return sums.at[labels].add(mass[:, None] * features), None
 
     chunks = -(-len(logs) // rows_per_chunk(parts**2))
     places = np.arange(-(-len(logs) // chunks) * chunks).reshape(chunks, -1)
-    arrays = (each.at[places].get(mode="fill", fill_value=0) for each in (logs, absent, mass, labels))
+    arrays = (
+        each.at[places].get(mode="fill", fill_value=0) for each in (logs, absent, mass, labels)
+    )
     start = jnp.zeros((count, 1 + parts + len(first)))
     return lax.scan(jax.checkpoint(add), start, tuple(arrays))[0]

@@ -52,7 +52,10 @@ def constrain(atoms: Atoms, measure: Measure, bounds: Rows, nodes: int) -> tuple
 
     def one_round(atoms: Atoms) -> tuple[Atoms, Array, tuple[Nodes, Array]]:
         each, values = at_nodes(atoms)
-        weights, matrix = (atoms.weights[:, None] * each.weights).ravel(), lax.collapse(values, 0, 2)
+        weights, matrix = (
+            (atoms.weights[:, None] * each.weights).ravel(),
+            lax.collapse(values, 0, 2),
+        )
         gap, distance = _shortfall(weights, matrix, bounds)
         spared = gap * jnp.maximum(1 - _STRIDE / distance, 0)
         rows = Rows(matrix.T, bounds.lower - spared, bounds.upper - spared, bounds.tolerance)
@@ -116,7 +119,9 @@ def _refit(atoms: Atoms, each: Nodes, logits: Array) -> Atoms:
     zeros, mean, covariance = _moments(each, weights)
     count, alpha = atoms.dirichlets, atoms.concentration
     logs = digamma(alpha) - digamma(alpha.sum(axis=1, keepdims=True))
-    logs += jnp.matvec(jax.nn.log_softmax(each.logs[:count], axis=1), (weights - each.weights)[:count])
+    logs += jnp.matvec(
+        jax.nn.log_softmax(each.logs[:count], axis=1), (weights - each.weights)[:count]
+    )
     gaps = jnp.maximum(looseness(logs), (atoms.parts - 1) / (8 * alpha.sum(axis=1) + 8))
     empty = atoms.absence.prod(axis=1, keepdims=True)
     zeros += (atoms.absence - empty) / atoms.not_empty()[:, None] - _moments(each, each.weights)[0]

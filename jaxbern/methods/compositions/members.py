@@ -217,7 +217,10 @@ def _split(shares: Array, places: Array, mass: Array, old: Array, new: Array) ->
     deviation = jnp.sqrt(jnp.sum(held * along**2, axis=1, keepdims=True) / size + 1e-20)
     slots = np.arange(len(shares))
     breadth = jnp.where(slots < old, (size * deviation)[:, 0], -1)
-    ranks = jnp.sum((breadth > breadth[:, None]) | ((breadth == breadth[:, None]) & (slots < slots[:, None])), axis=1)
+    ranks = jnp.sum(
+        (breadth > breadth[:, None]) | ((breadth == breadth[:, None]) & (slots < slots[:, None])),
+        axis=1,
+    )
     moves = 1.0 * ((slots[:, None] == old + ranks) & (slots[:, None] < new))
     halves = shares * jax.nn.sigmoid(4 * along / deviation)
     return shares + moves @ halves - moves.sum(axis=0)[:, None] * halves

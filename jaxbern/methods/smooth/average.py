@@ -16,25 +16,28 @@ _PENALTY, _TEMPERATURE = 1.8, 2.2
 pair was tuned with the members. The penalty lies between AIC's and BIC's."""
 
 
-def average(counts: Array, terms: Terms, usual: Members, fine: Members | None) -> Array:
-    """The bins' probabilities."""
+def average(
+    counts: Array, terms: Terms, usual: Members, fine: Members | None
+) -> tuple[Array, Array]:
+    """The bins' probabilities, and the members' mean effective number of parameters."""
     start = _rough_logs(counts)
 
     def averaged(members: Members) -> tuple[Array, Array]:
-        """The logarithm of the members' total weight, and their average."""
+        """The logarithm of the members' total weight, and their average with its freedom last."""
         logs, freedom = _fit_members(counts, start, terms, members)
         # As in the corrected AIC, a parameter costs more in a tiny sample.
-        freedom *= 1 + freedom / counts.sum()
-        scores = (logs @ counts - _PENALTY * freedom) / _TEMPERATURE
+        scores = (logs @ counts - _PENALTY * freedom * (1 + freedom / counts.sum())) / _TEMPERATURE
         sound = jnp.isfinite(scores)
         scores, logs = jnp.where(sound, scores, -1e300), jnp.where(sound[:, None], logs, start)
-        return jax.nn.logsumexp(scores), jax.nn.softmax(scores) @ jnp.exp(logs)
+        results = jnp.column_stack([jnp.exp(logs), jnp.where(sound, freedom, 0)])
+        return jax.nn.logsumexp(scores), jax.nn.softmax(scores) @ results
 
-    score, first = averaged(usual)
-    if fine is None:
-        return first
-    other, second = when(counts.sum() > LARGE_SAMPLE + 0.5, lambda: averaged(fine), (score, first))
-    return first * jax.nn.sigmoid(score - other) + second * jax.nn.sigmoid(other - score)
+    score, result = averaged(usual)
+    if fine is not None:
+        is_large = counts.sum() > LARGE_SAMPLE + 0.5
+        other, second = when(is_large, lambda: averaged(fine), (score, result))
+        result = result * jax.nn.sigmoid(score - other) + second * jax.nn.sigmoid(other - score)
+    return result[:-1], result[-1]
 
 
 def _fit_members(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:

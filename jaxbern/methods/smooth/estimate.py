@@ -50,22 +50,25 @@ class Recipe(NamedTuple):
     details: bool = True
 
 
-def estimate(data: Intervals, support: Support, recipe: Recipe, refit: bool = False) -> Spline:
+def estimate(
+    data: Intervals, support: Support, recipe: Recipe, refit: bool = False
+) -> tuple[Spline, Array]:
+    """The density, and its effective number of parameters."""
     extent, noise = mesh.find_extent(data, support), _REFIT_NOISE if refit else 1.0
     knots = mesh.make_knots(data, extent, support, noise)
-    probabilities, (counts, variances) = _averaged(data, knots, extent, support, recipe)
+    probabilities, (counts, variances), freedom = _averaged(data, knots, extent, support, recipe)
     probabilities += FLOOR / data.mass.sum() / CELLS
     if recipe.details:
         probabilities = add_details(probabilities, counts, variances * noise)
     tail = tails.find_tails(data, knots, extent, support)
     probabilities = tails.taper(probabilities, knots, extent, tail)
-    return to_spline(knots, probabilities, tail.scale, tail.far_index)
+    return to_spline(knots, probabilities, tail.scale, tail.far_index), freedom
 
 
 def _averaged(
     data: Intervals, knots: Array, extent: Extent, support: Support, recipe: Recipe
-) -> tuple[Array, Array]:
-    """The cells' probabilities, their counts and the counts' variances.
+) -> tuple[Array, Array, Array]:
+    """The cells' probabilities; their counts and the counts' variances; and the average's freedom.
 
     Coarse intervals take two rounds. The first spreads each evenly, and counts too few rows to
     follow the steps that this makes. The second shares each out as the first estimate does.
@@ -76,18 +79,19 @@ def _averaged(
 
     ends = cells.locate(data, knots)
 
-    def one_round(shape: Array, size: Array) -> tuple[Array, Array]:
+    def one_round(shape: Array, size: Array) -> tuple[Array, Array, Array]:
         counts = cells.expected_counts(data, ends, shape + 1e-9)
         binned = cells.to_bins(counts[0]) * (size / total) + (_FEW / data.size) ** 4 / cells.BINS
         shares = (binned + 1 / cells.BINS) / (size + 1)
         terms = make_terms(moments / bin_widths, bin_widths, shares, extent, support)
-        return cells.to_cells(average(binned, terms, recipe.usual, recipe.fine), widths), counts
+        probabilities, freedom = average(binned, terms, recipe.usual, recipe.fine)
+        return cells.to_cells(probabilities, widths), counts, freedom
 
     def step(last: Any, plan: tuple[Array, Array]) -> tuple[Any, None]:
         return when(plan[0], lambda: one_round(last[0], plan[1]), last), None
 
     plans = jnp.stack([True, capped < data.size]), jnp.stack([capped, data.size])
-    return lax.scan(step, (jnp.ones(CELLS), jnp.ones((2, CELLS))), plans)[0]
+    return lax.scan(step, (jnp.ones(CELLS), jnp.ones((2, CELLS)), jnp.zeros(())), plans)[0]
 
 
 def to_spline(knots: Array, probabilities: Array, tail_scale: Array, tail_index: Array) -> Spline:

@@ -62,6 +62,8 @@ class Solution(NamedTuple):
     masses: PointMasses
     log_likelihood: Array
     order: Array
+    freedom: Array | None = None
+    """The effective number of parameters, before the constraints."""
 
 
 def solve(problem: Problem, settings: Settings) -> tuple[Solution, Misfit]:
@@ -69,7 +71,7 @@ def solve(problem: Problem, settings: Settings) -> tuple[Solution, Misfit]:
     (data, atoms, rest, _), support = problem.summary, jax.tree.map(_wide, problem.support)
     continuous: Spline | Array
     if settings.polynomial_order is None:
-        spline = estimate(data, support, settings.recipe, settings.refit)
+        spline, freedom = estimate(data, support, settings.recipe, settings.refit)
         pieces, ends = spline.pieces(spline.weights())
         cdf = jnp.interp(data.centres, spline.knots, jnp.cumsum(jnp.append(ends[0], sum(pieces.T))))
         continuous = _fit_for_constraints(spline, problem, settings)
@@ -77,7 +79,7 @@ def solve(problem: Problem, settings: Settings) -> tuple[Solution, Misfit]:
         lower, upper = _wide(problem.unit_ends)
         support = support._replace(low=jnp.zeros(()), high=jnp.ones(()))
         on_unit = data._replace(lower=lower, upper=upper)
-        spline = estimate(on_unit, support, settings.recipe, settings.refit)
+        spline, freedom = estimate(on_unit, support, settings.recipe, settings.refit)
         probabilities = jnp.diff(spline.cdf(jnp.asarray(polynomial.EDGES)))
         continuous = polynomial.nearest_weights(probabilities, settings.polynomial_order)
         cdf = unit.tails(continuous, _unit_centres(problem))[0]
@@ -85,7 +87,9 @@ def solve(problem: Problem, settings: Settings) -> tuple[Solution, Misfit]:
     masses = PointMasses(atoms.values, held[:-1] / held.sum(), held[-1] / held.sum())
     misfit = find_misfit(*lax.stop_gradient((data, cdf)))
     solution = _described(continuous, masses, problem, settings.dtype)
-    return solution, _narrow(misfit, settings.dtype)
+    return solution._replace(freedom=_narrow(freedom, settings.dtype)), _narrow(
+        misfit, settings.dtype
+    )
 
 
 def meet(

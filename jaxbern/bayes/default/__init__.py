@@ -1,0 +1,1 @@
+"""The default posterior, whose prior takes its base from the default fit."""

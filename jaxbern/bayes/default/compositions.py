@@ -1,0 +1,182 @@
+"""The default posterior of compositions: from checked data to a `Posterior`."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.infer.mcmc import MCMCKernel
+
+from jaxbern.bayes.chance import in_float64
+from jaxbern.bayes.default import sweep
+from jaxbern.bayes.default.atoms import Base, Parameters, to_logs
+from jaxbern.bayes.default.sweep import Draw
+from jaxbern.bayes.posterior import Posterior
+from jaxbern.bayes.runs import Run, require_memory
+from jaxbern.constraints.domains.simplex import SimplexData
+from jaxbern.distributions.log_ratios import densities
+from jaxbern.distributions.log_ratios.atoms import Atoms, absence_for, own_variances
+from jaxbern.distributions.log_ratios.mixture import CompositionMixture
+from jaxbern.draws import of_each
+from jaxbern.estimation.default_compositions import find_members
+from jaxbern.methods.compositions import clusters
+from jaxbern.methods.compositions.cells import Cells
+from jaxbern.methods.compositions.members import Members, ladder
+from jaxbern.numerics.derivatives import constant
+from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.precision import cast_floats
+from jaxbern.numerics.status import Status
+
+MAX_ORDER = 100_000
+
+_NODES = 256
+"""For each atom of a draw, where an integral has no closed form."""
+
+_MOST_SWEEPS, _WORK = 3, 200_000
+"""Each draw takes up to so many sweeps, within about so many entries of the sweeps' arrays."""
+
+
+class _Start(NamedTuple):
+    """The default fit's mixtures, from which each chain picks its first state."""
+
+    weights: Array
+    draws: Draw
+    filling: Array
+
+
+def sample_compositions(key: Array, data: SimplexData, sweeps: int | None, run: Run) -> Posterior:
+    (count, parts), atoms = data.sample.values.shape, ladder(data.parts)[-1]
+    require_memory(max(run.chains * run.draws * atoms * parts**2, count * (atoms + parts**2)))
+    sweeps = sweeps or min(max(_WORK // (atoms * (count + parts**3)), 1), _MOST_SWEEPS)
+    template = CompositionMixture._template(data.sample.total, data.labels)._replace(_nodes=_NODES)
+    _, cells, members = find_members(data)
+    with jax.enable_x64():
+        arrays = constant((data.sample.values, cells, members))
+        rows, base, start = _prepare(*arrays, data.sample.status, template.total.dtype)
+    draws = (_sample if run.progress else _sample_compiled)(key, rows, base, start, sweeps, run)
+    return _as_posterior(template, draws, rows, data.sample.status)
+
+
+@functools.partial(jax.jit, static_argnums=4)
+def _prepare(rows: Array, cells: Cells, members: Members, status: Array, dtype: np.dtype) -> Any:
+    def one_lane(rows: Array, cells: Cells, members: Members, ok: Array) -> Any:
+        rows, base = jnp.where(ok, rows, 1 / cells.parts), _make_base(cells, members.atoms())
+        found = (
+            rows,
+            base,
+            _Start(members.weights.ravel(), _as_draws(members), _filling(base, rows)),
+        )
+        # A failed lane must not give the gamma sampler an infinity.
+        return cast_floats(
+            jax.tree.map(lambda each: jnp.where(ok, each, jnp.ones_like(each)), found), dtype
+        )
+
+    return each_lane(one_lane, rows.size * cells.parts)(rows, cells, members, status == Status.OK)
+
+
+def _make_base(cells: Cells, fitted: Atoms) -> Base:
+    size, mean, scatter = densities.from_sums((cells.features @ cells.mass)[None], cells.parts)
+    shape = jnp.tensordot(fitted.weights, fitted.log_moments()[1], 1)
+    # The order at which no part of a Dirichlet varies more than in the fit's atoms.
+    variances = own_variances(shape)
+    logs = to_logs((1 + jnp.sqrt(1 + 4 * variances)) / (2 * variances))
+    return Base(
+        mean[0],
+        densities.to_spread(clusters.pooled(scatter[0], size[0], cells.distinct)),
+        densities.to_spread(shape),
+        jnp.max(logs - jax.nn.log_softmax(mean[0])),
+        cells.absent @ cells.mass / size[0],
+    )
+
+
+def _as_draws(members: Members) -> Draw:
+    """With a first axis over the members."""
+    first, second = members.dirichlet, members.normal
+    location, covariance = second.parameters
+    shares, zeros = (jnp.concatenate(pair) for pair in list(zip(first, second, strict=True))[:2])
+    own = to_logs(first.parameters), location, densities.to_spread(covariance)
+    is_normal = jnp.broadcast_to(np.arange(len(shares))[:, None] >= len(location), shares.shape)
+    atoms = Parameters(is_normal, *(jnp.concatenate([each, each]) for each in own))
+    return Draw(jnp.log(shares + 1e-30), zeros, atoms, jnp.ones(len(shares)))
+
+
+def _filling(base: Base, rows: Array) -> Array:
+    """The mean log-amounts of the absent parts, if the rows were one cluster."""
+    normal = densities.make_normals(base.centre, base.reach @ base.reach.T)
+    logs = jnp.log(jnp.where(rows == 0, 1.0, rows))
+    return densities.find_missing(normal.precision, logs - base.centre, rows == 0).shift.T
+
+
+class _State(NamedTuple):
+    draw: Draw
+    filling: Array
+    key: Array
+
+
+class _Kernel(MCMCKernel):
+    """The model's arguments are the rows, the base and the start. Chains must be vectorised."""
+
+    sample_field = "draw"
+    default_fields = ("draw",)
+
+    def __init__(self, sweeps: int) -> None:
+        self._sweeps = sweeps
+
+    def init(self, keys: Array, warmup: int, _: Any, model_args: Any, model_kwargs: Any) -> _State:
+        start = model_args[2]
+
+        def one(key: Array) -> _State:
+            key, own = jax.random.split(key)
+            member = jax.random.categorical(own, jnp.log(start.weights))
+            return _State(jax.tree.map(lambda each: each[member], start.draws), start.filling, key)
+
+        return jax.jit(jax.vmap(one) if keys.ndim else one)(keys)
+
+    def sample(self, state: _State, model_args: Any, model_kwargs: Any) -> _State:
+        rows, base, _ = model_args
+
+        def one(state: _State) -> _State:
+            key, own = jax.random.split(state.key)
+            work = functools.partial(sweep.sweeps, self._sweeps)
+            elements = state.draw.atoms.spread.size + len(rows) * len(state.draw.zeros)
+            return _State(*in_float64(work, elements, own, rows.dtype, base, rows, *state[:2]), key)
+
+        return (jax.vmap(one) if state.key.ndim else one)(state)
+
+
+def _sample(key: Array, rows: Array, base: Base, start: _Start, sweeps: int, run: Run) -> Draw:
+    return run(_Kernel(sweeps), key, rows, base, start).get_samples(group_by_chain=True)
+
+
+_sample_compiled = jax.jit(_sample, static_argnums=(4, 5))
+
+
+@jax.jit
+def _as_posterior(
+    template: CompositionMixture, draw: Draw, rows: Array, status: Array
+) -> Posterior:
+    shape, (is_normal, logs, location, spread) = draw.concentration.shape, draw.atoms
+    weights = jnp.where(status == Status.OK, jnp.exp(draw.log_weights), np.nan)
+    absence = absence_for(draw.zeros)
+    atoms = Atoms(
+        jnp.concatenate([weights * ~is_normal, weights * is_normal], axis=-1),
+        jnp.concatenate([absence, absence], axis=-2),
+        clusters.inverse_digamma(jnp.maximum(logs, -1e6)),
+        location,
+        spread,
+    )
+    draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape), template)._with_atoms(atoms)
+    order = jnp.exp(jnp.sum(atoms.weights * jnp.log(atoms.orders()), axis=-1))
+    return Posterior(
+        draws=draws,
+        order=jnp.clip(order.round(), 1, MAX_ORDER).astype(int),
+        concentration=draw.concentration,
+        log_likelihood=of_each(draws, lambda each: each._density(rows, in_logs=True).sum()),
+        diverging=jnp.zeros(shape, bool),
+        unresolved=jnp.zeros(()),
+        rows=rows,
+        status=jnp.asarray(status),
+        max_order=MAX_ORDER,
+    )

@@ -1,0 +1,210 @@
+"""The default posterior of one variable: f = f0 g(F0), where f0 is the default fit.
+
+log g is a Gaussian process. It has the covariance that g has under the paper's prior at order k and
+concentration M: the j-th Legendre polynomial gets a variance of about exp(-j (j + 1) / k) / M. The
+order is at least high enough to free as many polynomials as the fit has parameters, so the draws
+carry the fit's own uncertainty. A power of each open tail's probability carries that of the tail.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax import Array, lax
+from numpyro.infer import NUTS
+
+from jaxbern.bayes.posterior import Posterior
+from jaxbern.bayes.prior import Prior
+from jaxbern.bayes.runs import Run, require_memory
+from jaxbern.data.intervals import Summary
+from jaxbern.distributions.point_masses import PointMasses
+from jaxbern.distributions.spline import Spline
+from jaxbern.distributions.spline_bernstein import SplineBernstein
+from jaxbern.draws import of_each
+from jaxbern.estimation.default import DefaultFit
+from jaxbern.methods.smooth import cells
+from jaxbern.methods.smooth.mesh import CELLS
+from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.derivatives import constant
+from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.precision import cast_floats
+from jaxbern.polynomials.gammas import draw_gamma
+
+MAX_ORDER = 1000
+
+_DEGREES = np.arange(1, 41)
+
+_IN_LOGARITHM = np.sqrt(2 * _DEGREES + 1) / (_DEGREES * (_DEGREES + 1))
+_IN_LOGARITHM = -np.stack([(-1.0) ** _DEGREES, np.ones(len(_DEGREES))]) * _IN_LOGARITHM
+"""The orthonormal polynomials' coefficients in log u and in log(1 - u)."""
+
+_SPARE_DEGREES = 0.0
+"""So many more polynomials are freed than the fit has parameters."""
+
+_ORDER_DECAY = 2.0
+"""Above its least, the order has a Pareto prior of this index."""
+
+_TAIL_DEVIATION = 0.35
+"""Of the logarithm of a tail's power, under the prior."""
+
+_MOMENT_MARGIN = 0.95
+"""A draw's tail index stays below this share of that at which the fit would lose a moment."""
+
+
+class Setting(NamedTuple):
+    """On the spline's components."""
+
+    shares: Array
+    terms: Array
+    """The polynomials, and then the two tails' logarithms. Their means are 0."""
+    residuals: Array
+    """Their sums over the sample."""
+    size: Array
+    least_order: Array
+
+
+def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterior:
+    require_memory(run.chains * run.draws * 2 * CELLS)
+    _, solution, fit = estimator.unconstrained()
+    if not is_traced(fit.status) and not fit.ok:
+        raise ValueError(f"The fit that is the prior's base failed: {fit.message}.")
+    summary, base = constant((estimator.summary, fit.density))
+    with jax.enable_x64():
+        setting, rows = _make_setting(base.base, summary, lax.stop_gradient(solution.freedom))
+    first, second = jax.random.split(key)
+    samples, diverging = (_sample if run.progress else _sample_compiled)(first, setting, run)
+    draws, log_likelihood = _densities(second, base, setting, samples, rows)
+    return Posterior(
+        draws=draws._replace(_known_open=estimator.data.opened),
+        order=samples["order"].round().astype(int),
+        concentration=samples["concentration"],
+        log_likelihood=log_likelihood,
+        diverging=diverging,
+        unresolved=jnp.zeros(()),
+        rows=jnp.asarray(estimator.data.given.values, log_likelihood.dtype),
+        status=fit.status,
+        max_order=MAX_ORDER,
+    )
+
+
+class _Rows(NamedTuple):
+    """The sample, in the result's precision."""
+
+    centres: Array
+    mass: Array
+    on_masses: Array
+    """The numbers of rows on each point mass, and then on none."""
+
+
+@jax.jit
+def _make_setting(spline: Spline, summary: Summary, freedom: Array) -> tuple[Setting, _Rows]:
+    dtype = spline.knots.dtype
+
+    def one_lane(*arrays: Any) -> Any:
+        spline, (data, atoms, rest, _), freedom = cast_floats(arrays, np.float64)
+        pieces, ends = spline.pieces(spline.weights())
+        inner = pieces.sum(axis=1)
+        counts = cells.expected_counts(data, cells.locate(data, spline.knots), inner + 1e-12)[0]
+        shares = jnp.concatenate([ends[:1], inner, ends[1:]]) / (inner.sum() + ends.sum())
+        below, above = (lax.cumsum(shares, reverse=side) - shares / 2 for side in (False, True))
+        tails = jnp.log(jnp.stack([below, above]) + 1e-30) * (spline.tail_scale > 0)[:, None]
+        terms = jnp.concatenate([_legendre(below - above), tails])
+        terms -= (terms @ shares)[:, None]
+        free = freedom + _SPARE_DEGREES + 1
+        setting = Setting(
+            shares,
+            terms,
+            terms @ jnp.pad(counts, 1) * (data.size / counts.sum()),
+            data.size,
+            jnp.maximum(free * (free + 1) / jnp.log(data.size + 2), 1),
+        )
+        # A failed lane samples from a stand-in.
+        setting = jax.tree.map(lambda each: jnp.where(jnp.isfinite(each), each, 0), setting)
+        rows = _Rows(data.centres, data.mass * (rest > 0), jnp.append(atoms.mass, rest))
+        return cast_floats((setting._replace(least_order=jnp.maximum(setting[-1], 1)), rows), dtype)
+
+    return each_lane(one_lane, CELLS * len(_DEGREES))(spline, summary, freedom)
+
+
+def _legendre(x: Array) -> Array:
+    """Orthonormal on a uniform x in (-1, 1)."""
+
+    def advance(pair: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], Array]:
+        following = ((2 * j + 1) * x * pair[1] - j * pair[0]) / (j + 1)
+        return (pair[1], following), jnp.sqrt(2 * j + 1) * pair[1]
+
+    return lax.scan(advance, (jnp.ones_like(x), x), 1.0 * _DEGREES)[1]
+
+
+def _model(setting: Setting) -> None:
+    """The coordinates are scaled so that the posterior is nearly a standard normal."""
+    dtype = setting.size.dtype
+    zero, degrees = jnp.zeros((), dtype), _DEGREES.astype(dtype)
+    concentration = numpyro.sample("concentration", cast_floats(_concentration(), dtype))
+    growth = numpyro.sample("growth", dist.Exponential(zero + _ORDER_DECAY))
+    order = jnp.minimum(setting.least_order * jnp.exp(growth), MAX_ORDER)
+    numpyro.deterministic("order", order)
+    power = numpyro.sample("power", dist.LogNormal(zero, zero + _TAIL_DEVIATION).expand([2]))
+    # What the data know of each coefficient, over what the prior does.
+    ratio = setting.size * jnp.exp(-degrees * (degrees + 1) / order) / concentration
+    scaled = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
+    share = ratio / (1 + ratio)
+    own = scaled * jnp.exp(-degrees * (degrees + 1) / (2 * order))
+    own /= jnp.sqrt(concentration * (1 + ratio))
+    # The free polynomials take back what a tail's power would do to the bulk of the data.
+    is_open = setting.terms[-2:, 0] != 0
+    own -= share * (((power - 1) * is_open) @ _IN_LOGARITHM.astype(dtype))
+    coefficients = numpyro.deterministic("coefficients", jnp.append(own, power - 1))
+    logs = coefficients @ setting.terms
+    excess = setting.shares @ (jnp.expm1(jnp.minimum(logs, 60)) - logs)
+    numpyro.factor("rows", coefficients @ setting.residuals - setting.size * jnp.log1p(excess))
+
+
+def _concentration() -> dist.Distribution:
+    return jax.tree.map(jnp.asarray, Prior().concentration_prior)
+
+
+def _sample(key: Array, setting: Setting, run: Run) -> tuple[dict[str, Array], Array]:
+    start = numpyro.infer.init_to_uniform(radius=0.5)
+    kernel = NUTS(_model, adapt_mass_matrix=False, target_accept_prob=0.9, init_strategy=start)
+    mcmc = run(kernel, key, setting)
+    samples = mcmc.get_samples(group_by_chain=True)
+    return samples, mcmc.get_extra_fields(group_by_chain=True)["diverging"]
+
+
+_sample_compiled = jax.jit(_sample, static_argnums=2)
+
+
+@jax.jit
+def _densities(
+    key: Array, base: SplineBernstein, setting: Setting, samples: dict[str, Array], rows: _Rows
+) -> tuple[SplineBernstein, Array]:
+    """The draws, and their log-likelihoods."""
+    shape, fitted = samples["order"].shape, base._masses
+    assert fitted is not None
+    counts = jnp.broadcast_to(jnp.maximum(rows.on_masses, 1), (*shape, len(rows.on_masses)))
+    held = jnp.append(fitted.probabilities, fitted.rest) * draw_gamma(key, counts) / counts
+    held /= held.sum(axis=-1, keepdims=True)
+    draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape), base)
+    splines = jnp.vectorize(functools.partial(_tilted, base.base), signature="(c),(2)->(c),(2)")
+    logs = jnp.matmul(samples["coefficients"], setting.terms, precision="highest")
+    log_heights, tail_index = splines(logs, samples["power"])
+    draws = draws._replace(
+        base=draws.base._replace(log_heights=log_heights, tail_index=tail_index),
+        _masses=PointMasses(draws._masses.values, held[..., :-1], held[..., -1]),
+    )
+    own = of_each(draws, lambda each: jnp.sum(rows.mass * each._log_prob(rows.centres)))
+    return draws, own + jnp.sum(jax.scipy.special.xlogy(rows.on_masses, held), axis=-1)
+
+
+def _tilted(spline: Spline, logs: Array, power: Array) -> tuple[Array, Array]:
+    """The heights and tail indices of the spline times exp(logs)."""
+    index = spline.tail_index
+    most = jnp.where(index < 1, _MOMENT_MARGIN * jnp.where(index < 0.5, 0.5, 1), np.inf)
+    spline = spline._replace(tail_index=jnp.minimum(index / power, jnp.maximum(most, index)))
+    heights = spline.log_heights + logs
+    return heights - jax.nn.logsumexp(heights + spline.log_areas()), spline.tail_index

@@ -52,7 +52,9 @@ def test_awkward_rows_under_vmap_give_densities_and_a_bad_lane_stays_apart(rng):
     )
     batch /= batch.sum(axis=2, keepdims=True)
     posts = jax.vmap(
-        lambda y: jb.sample_posterior(jax.random.key(0), y, chains=1, warmup=100, draws=100)
+        lambda y: jb.sample_posterior(
+            jax.random.key(0), y, prior=jb.Prior(base="fitted"), chains=1, warmup=100, draws=100
+        )
     )(batch)
     assert posts.ok.tolist() == [True] * 4 + [False]
     assert np.isfinite(posts.log_likelihood[:4]).all()
@@ -69,6 +71,6 @@ def test_a_thin_slanted_cloud_is_predicted_better_than_under_the_symmetric_base(
         jb.sample_posterior(jax.random.key(0), train, prior=prior, progress=False)
         .density.log_prob(test)
         .mean()
-        for prior in (jb.Prior(), jb.Prior(base="symmetric"))
+        for prior in (jb.Prior(base="fitted"), jb.Prior(base="symmetric"))
     )
     assert fitted > symmetric + 0.1

@@ -18,7 +18,8 @@ KEY = jax.random.key(0)
 
 @pytest.fixture(scope="module")
 def post(eruptions):
-    return jb.sample_posterior(KEY, eruptions, (1, 6), sweeps=4, progress=False)
+    prior = jb.Prior(base="symmetric")
+    return jb.sample_posterior(KEY, eruptions, (1, 6), prior=prior, sweeps=4, progress=False)
 
 
 def test_the_mean_density_is_the_mean_of_the_draws(post):
@@ -61,7 +62,9 @@ def test_chains_that_disagree_are_reported_and_arviz_gets_the_labels(skye, capsy
     for name in ["CI", "PYTEST_XDIST_WORKER"]:
         monkeypatch.delenv(name, raising=False)
     with pytest.warns(RuntimeWarning, match="chains disagree"):
-        post = jb.sample_posterior(KEY, skye, warmup=0, draws=6, sweeps=1)
+        post = jb.sample_posterior(
+            KEY, skye, prior=jb.Prior(base="fitted"), warmup=0, draws=6, sweeps=1
+        )
     assert "6/6" in capsys.readouterr().err
     assert "chains disagree" in post.summary()
     assert_allclose(post.pdf(skye[["M", "F", "A"]]), post.pdf(skye.to_numpy() / 100), rtol=1e-3)
@@ -83,7 +86,7 @@ def test_vmap_over_data_sets_isolates_a_bad_one(rng, order):
     posts, means = jax.jit(jax.vmap(run))(samples)
     assert posts.status.tolist() == [0, 0, jb.Status.OUTSIDE_SUPPORT]
     assert_allclose(means, [*samples[:2].mean(axis=1), np.nan], atol=0.02)
-    assert posts[0].max_order == (order or 200)
+    assert posts[0].max_order == (order or 1000)
 
 
 def test_the_data_set_the_largest_order_and_ties_and_zeros_never_raise_it(rng):
@@ -129,7 +132,15 @@ def test_bad_arguments(call, message):
 def test_rows_in_several_chunks_keep_their_own_atoms(rng):
     x = np.sort(np.r_[rng.beta(8, 40, 3000), rng.beta(40, 8, 6001)])
     post = jb.sample_posterior(
-        KEY, x, (0, 1), chains=1, warmup=100, draws=20, sweeps=1, progress=False
+        KEY,
+        x,
+        (0, 1),
+        prior=jb.Prior(base="symmetric"),
+        chains=1,
+        warmup=100,
+        draws=20,
+        sweeps=1,
+        progress=False,
     )
     assert_allclose(post.log_likelihood, post.pointwise_log_likelihood().sum(axis=-1), rtol=1e-4)
     assert_allclose(post.density.cdf(0.5), 1 / 3, atol=0.01)

@@ -1,9 +1,10 @@
 """The default posterior of one variable: f = f0 g(F0), where f0 is the default fit.
 
-log g is a Gaussian process. It has the covariance that g has under the paper's prior at order k and
-concentration M: the j-th Legendre polynomial gets a variance of about exp(-j (j + 1) / k) / M. The
-order is at least high enough to free as many polynomials as the fit has parameters, so the draws
-carry the fit's own uncertainty. A power of each open tail's probability carries that of the tail.
+log g is a Gaussian process, written in Legendre polynomials. The first two shift and scale the fit, and
+have a variance of 1 / M, as under the paper's prior. As in a Bernstein polynomial of order k, those of
+degree up to about sqrt(k) are free to follow the rows, and the rest are ever more damped. The least
+order grows with the fit's number of parameters, so the draws carry the fit's own uncertainty. A power
+of each open tail's probability carries that of the tail.
 """
 
 import functools
@@ -18,7 +19,6 @@ from jax import Array, lax
 from numpyro.infer import NUTS
 
 from jaxbern.bayes.posterior import Posterior
-from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.runs import Run, require_memory
 from jaxbern.data.intervals import Summary
 from jaxbern.distributions.point_masses import PointMasses
@@ -42,11 +42,16 @@ _IN_LOGARITHM = np.sqrt(2 * _DEGREES + 1) / (_DEGREES * (_DEGREES + 1))
 _IN_LOGARITHM = -np.stack([(-1.0) ** _DEGREES, np.ones(len(_DEGREES))]) * _IN_LOGARITHM
 """The orthonormal polynomials' coefficients in log u and in log(1 - u)."""
 
-_SPARE_DEGREES = 0.0
-"""So many more polynomials are freed than the fit has parameters."""
+_FREED = 0.3
+"""The least order is this times p (p + 1), for a fit with p parameters. More widens the bands, and adds
+noise to their middle."""
 
-_ORDER_DECAY = 2.0
+_ORDER_DECAY = 3.0
 """Above its least, the order has a Pareto prior of this index."""
+
+_ROUGHNESS = 0.75
+"""The variance of degree j falls as this power of k / (j (j + 1)). A slow fall gives the bands room for
+the fit's bias, while each degree moves the mean very little."""
 
 _TAIL_DEVIATION = 0.35
 """Of the logarithm of a tail's power, under the prior."""
@@ -114,18 +119,18 @@ def _make_setting(spline: Spline, summary: Summary, freedom: Array) -> tuple[Set
         tails = jnp.log(jnp.stack([below, above]) + 1e-30) * (spline.tail_scale > 0)[:, None]
         terms = jnp.concatenate([_legendre(below - above), tails])
         terms -= (terms @ shares)[:, None]
-        free = freedom + _SPARE_DEGREES + 1
         setting = Setting(
             shares,
             terms,
             terms @ jnp.pad(counts, 1) * (data.size / counts.sum()),
             data.size,
-            jnp.maximum(free * (free + 1) / jnp.log(data.size + 2), 1),
+            _FREED * freedom * (freedom + 1),
         )
         # A failed lane samples from a stand-in.
         setting = jax.tree.map(lambda each: jnp.where(jnp.isfinite(each), each, 0), setting)
+        setting = Setting(*setting[:3], *(jnp.maximum(each, 1) for each in setting[3:]))
         rows = _Rows(data.centres, data.mass * (rest > 0), jnp.append(atoms.mass, rest))
-        return cast_floats((setting._replace(least_order=jnp.maximum(setting[-1], 1)), rows), dtype)
+        return cast_floats((setting, rows), dtype)
 
     return each_lane(one_lane, CELLS * len(_DEGREES))(spline, summary, freedom)
 
@@ -144,17 +149,17 @@ def _model(setting: Setting) -> None:
     """The coordinates are scaled so that the posterior is nearly a standard normal."""
     dtype = setting.size.dtype
     zero, degrees = jnp.zeros((), dtype), _DEGREES.astype(dtype)
-    concentration = numpyro.sample("concentration", cast_floats(_concentration(), dtype))
+    concentration = numpyro.sample("concentration", dist.Gamma(zero + 2, zero + 1))
     growth = numpyro.sample("growth", dist.Exponential(zero + _ORDER_DECAY))
     order = jnp.minimum(setting.least_order * jnp.exp(growth), MAX_ORDER)
     numpyro.deterministic("order", order)
     power = numpyro.sample("power", dist.LogNormal(zero, zero + _TAIL_DEVIATION).expand([2]))
     # What the data know of each coefficient, over what the prior does.
-    ratio = setting.size * jnp.exp(-degrees * (degrees + 1) / order) / concentration
-    scaled = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
+    ratio = (order / (degrees * (degrees + 1))) ** _ROUGHNESS
+    ratio += (degrees <= 2) * setting.size / concentration
     share = ratio / (1 + ratio)
-    own = scaled * jnp.exp(-degrees * (degrees + 1) / (2 * order))
-    own /= jnp.sqrt(concentration * (1 + ratio))
+    own = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
+    own *= jnp.sqrt(share / setting.size)
     # The free polynomials take back what a tail's power would do to the bulk of the data.
     is_open = setting.terms[-2:, 0] != 0
     own -= share * (((power - 1) * is_open) @ _IN_LOGARITHM.astype(dtype))
@@ -162,10 +167,6 @@ def _model(setting: Setting) -> None:
     logs = coefficients @ setting.terms
     excess = setting.shares @ (jnp.expm1(jnp.minimum(logs, 60)) - logs)
     numpyro.factor("rows", coefficients @ setting.residuals - setting.size * jnp.log1p(excess))
-
-
-def _concentration() -> dist.Distribution:
-    return jax.tree.map(jnp.asarray, Prior().concentration_prior)
 
 
 def _sample(key: Array, setting: Setting, run: Run) -> tuple[dict[str, Array], Array]:

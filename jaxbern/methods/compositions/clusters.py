@@ -35,7 +35,7 @@ class Covariances(NamedTuple):
 
 def least_variance(distinct: Array) -> Array:
     """It keeps one or two distinct rows from making a spike, and vanishes with more."""
-    return 0.2 / distinct**4 + _LEAST_VARIANCE
+    return 0.05 / distinct**4 + _LEAST_VARIANCE
 
 
 def pooled(scatter: Array, freedom: Array, distinct: Array) -> Array:

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import digamma
 
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.atoms import UNSEEN, Atoms, absence_for
@@ -37,6 +38,9 @@ atoms does not leave it out of the choice of clusters, and this pays for that.""
 
 _IMAGINED_ROWS = 2.0
 """So many are shared among the mixtures that score nearly best, which steadies a small sample."""
+
+_TOLERATED, _MOST_CHARGED = 3.0, 2.0
+"""A mixture may overstate a variance by this factor. Each further multiple costs a nat a row."""
 
 _STACKING_STEPS = 60
 _WORST = -10.0
@@ -86,11 +90,25 @@ def fit_members(cells: Cells, max_order: Array) -> Members:
     normal = _climb(cells, _normals, ratios)
     sizes = np.tile(ladder(cells.parts), (2, 1))
     allowed = _has_rows_for(sizes, cells) & jnp.stack([True, max_order == np.inf])[:, None]
-    scores = jnp.stack([dirichlet.scores, normal.scores])
+    scores = jnp.stack(
+        [dirichlet.scores - _overstatement(dirichlet, cells)[:, None], normal.scores]
+    )
     scores -= (_PENALTY * (cells.parts - 1) * np.log(sizes) / cells.distinct)[..., None]
     scores = jnp.where(allowed[..., None], scores, -1e100)
     weights = _stack(lax.collapse(scores, 0, 2), cells, allowed.ravel())
     return Members(weights.reshape(sizes.shape), dirichlet, normal)
+
+
+def _overstatement(rungs: Rungs, cells: Cells) -> Array:
+    """In nats a row. A Dirichlet's one order may give a trace part far more than its true variance,
+    and a likelihood hardly minds that. Normal atoms keep the sample's variances by themselves."""
+    alpha, shares = rungs.parameters, rungs.shares[..., None]
+    total = alpha.sum(axis=-1, keepdims=True)
+    size, mean, scatter = densities.from_sums((cells.features @ cells.mass)[None], cells.parts)
+    squares = (digamma(alpha) - digamma(total) - mean) ** 2
+    variances = jnp.sum(shares * (squares + clusters.trigamma(alpha) - clusters.trigamma(total)), 1)
+    ratios = variances / (jnp.diag(scatter[0]) / size + clusters.least_variance(cells.distinct))
+    return jnp.clip(ratios.max(axis=1) / _TOLERATED - 1, 0, _MOST_CHARGED)
 
 
 def _has_rows_for(size: Array | np.ndarray, cells: Cells) -> Array:

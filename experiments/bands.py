@@ -1,4 +1,4 @@
-"""How often the 95% bands of the default fit's bootstrap, or of the default posterior, hold the truth."""
+"""How often the 95% bands of the default bootstrap or posterior hold the truth."""
 
 import argparse
 import warnings

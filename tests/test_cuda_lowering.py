@@ -39,7 +39,11 @@ ENTRIES = {
     "softmax_weights": jax.grad(lambda x: jb.softmax_weights(x, (0, 1), KNOWN)[3]),
     "minimize": lambda x: jb.minimize(lambda d: -d.log_prob(x).sum(), 5, (0, 1)).objective,
     "nuts": posterior(order=8),
-    "gibbs": posterior(),
+    "gibbs": posterior(prior=jb.Prior(1.0)),
+    "default posterior": posterior(),
+    "posterior on a simplex": lambda x: (
+        jb.sample_posterior(KEY, simplex(x)).density.marginal(0).mean
+    ),
     "score": lambda x: scores.score(TRUTH, RULE, jb.Bernstein(x), 0),
 }
 

@@ -72,7 +72,8 @@ class DefaultFit:
         )
         base = self._base
         with jax.enable_x64():
-            return problem, *_solve(problem, settings, order, ends, base, data.given.status)
+            solution, fit = _solve(problem, settings, order, ends, base, data.given.status)
+        return problem, solution, fit
 
     @functools.cached_property
     def _base(self) -> Any:

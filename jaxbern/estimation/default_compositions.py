@@ -90,7 +90,7 @@ def _finish(
         atoms, solved = members.atoms(), jnp.int32(Status.OK)
         order = _order_needed(atoms, members, cells)
         if limits is not None:
-            atoms, solved = constrain(atoms, *limits, template._nodes)
+            atoms, solved = constrain(atoms, limits[0], limits[1], template._nodes)
         objective = shares.mass @ log_density(atoms, shares.values)
         zeros = cells.absent @ cells.mass / cells.mass.sum()
         solved = first_failure(solved, jnp.isnan(objective) * np.int32(Status.NOT_CONVERGED))
@@ -122,7 +122,7 @@ def _explain(data: SimplexData, status: Status) -> str:
         )
     if status == Status.INFEASIBLE:
         return (
-            f"{listed} cannot be met near these data: infeasible. Check that the targets agree with "
-            "each other. A function gets shares that sum to 1, whatever the data's total."
+            f"{listed} cannot be met near these data: infeasible. Check that the targets agree "
+            "with each other. A function gets shares that sum to 1, whatever the data's total."
         )
     return data.explain(status, _PROBED_ORDER)

@@ -7,7 +7,6 @@ it takes other pivots in each matrix, and all the matrices in one pass.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.lanes import when
@@ -24,7 +23,7 @@ class Factors(NamedTuple):
 
 def factorise(matrices: Array) -> Factors:
     """The matrices are on the last two axes."""
-    places = np.arange(matrices.shape[-1])
+    places = jnp.arange(matrices.shape[-1])
     swept, columns = lax.scan(_pivot, _axes_first(matrices), places)
     columns = _axes_last(columns)
     pivots = jnp.diagonal(columns, axis1=-2, axis2=-1)
@@ -49,7 +48,7 @@ def sweep(matrices: Array, chosen: Array) -> tuple[Array, Array]:
         return when(taken.any(), work, state), None
 
     first = _axes_first(matrices), jnp.zeros(matrices.shape[:-2])
-    turns = np.arange(chosen.shape[-1]), jnp.moveaxis(chosen, -1, 0)
+    turns = jnp.arange(chosen.shape[-1]), jnp.moveaxis(chosen, -1, 0)
     swept, logs = lax.scan(step, first, turns)[0]
     return _axes_last(swept), logs
 

@@ -200,7 +200,14 @@ CASES = {
     "model": (unit, 70, 30_000, model_density, None),
     "sample_logits": (unit, 70, 30_000, logits_density, None),
     "reachable_means": (unit, 1, 1, lambda x: jb.reachable_means(35, (x[0], 2)), None),
-    "sample_posterior, gibbs": (unit, 70, 1000, posterior, None),
+    "sample_posterior": (unit, 70, 1000, posterior, None),
+    "sample_posterior, gibbs": (
+        unit,
+        70,
+        1000,
+        lambda x: posterior(x, prior=jb.Prior(base="symmetric")),
+        None,
+    ),
     "sample_posterior, nuts": (unit, 70, 1000, lambda x: posterior(x, order=9), None),
 }
 

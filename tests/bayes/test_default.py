@@ -70,7 +70,7 @@ def test_an_atom_s_updates_have_the_posterior_that_draws_of_its_prior_give(x64, 
 
     places = centre + rng.normal(size=(count, 3)) @ reach
     wishart = stats.invwishart(9, 6 * contrasts @ shape**2 @ contrasts.T).rvs(count, rng)
-    covariances = wishart * rng.exponential(size=(count, 1, 1))
+    covariances = wishart * rng.gamma(2, 0.5, (count, 1, 1))
     gaps = (np.log(rows) - places[:, None]) @ contrasts.T
     normal = -np.sum((gaps @ np.linalg.inv(covariances)) * gaps, axis=(1, 2)) / 2
     normal -= (
@@ -82,7 +82,7 @@ def test_an_atom_s_updates_have_the_posterior_that_draws_of_its_prior_give(x64, 
     dirichlet += (alpha - 1) @ np.log(rows).sum(axis=0)
     weights = special.softmax([normal, dirichlet])
 
-    known = study_base(jax.tree.map(jnp.asarray, Base(centre, reach, shape, 2.5, np.zeros(3))))
+    known = study_base(jax.tree.map(jnp.asarray, Base(centre, reach, shape, 2.5, 0.5, np.zeros(3))))
     sums = to_features(jnp.log(rows.T)).sum(axis=1)[None]
 
     def step(atoms, seed):

@@ -1,9 +1,9 @@
 """The default posterior of compositions: the prior of an atom, and its update given its rows.
 
 An atom is Dirichlet or normal. Under the prior, either kind lies where a row might, and is about as
-broad as the default fit's atoms. Every atom keeps parameters of both kinds: those that it does not use
-are drawn from an approximation to their posterior, which lets it change kind (Carlin & Chib 1995).
-All is for one chain, in float64.
+broad as the default fit's atoms. Every atom keeps parameters of both kinds: those that it does not
+use are drawn from an approximation to their posterior, which lets it change kind (Carlin & Chib
+1995). All is for one chain, in float64.
 """
 
 from typing import NamedTuple
@@ -25,8 +25,8 @@ _SHAPE_ROWS = 6.0
 """The weight of the fit's shape in a normal atom's prior. With fewer, the tails of the log-ratios
 would be heavy enough to inflate a trace part's variance."""
 
-_ORDER_DEVIATION = 1.5
-"""Of the logarithm of a Dirichlet atom's order, under the prior."""
+_KIND_ATOMS = 2.0
+"""The weight of the fit's share of Dirichlet atoms, in the prior of that share."""
 
 _FREEDOM = 10.0
 """Of the Student proposal for a Dirichlet atom."""
@@ -41,6 +41,9 @@ class Base(NamedTuple):
     shape: Array
     """The spread of a typical atom."""
     log_order: Array
+    """Of a typical Dirichlet atom."""
+    dirichlets: Array
+    """The expected share of such atoms."""
     zeros: Array
 
 
@@ -77,7 +80,8 @@ def update_atoms(
     size, mean, scatter = densities.from_sums(sums, old.logs.shape[1])
     used, count = size > 0, len(size)
     kinds = jnp.stack([used & old.is_normal, used & ~old.is_normal])
-    odds = -jnp.diff(any_log_gammas(uniforms, 1.0 + kinds.sum(axis=1)))
+    expected = _KIND_ATOMS * jnp.stack([1 - known.base.dirichlets, known.base.dirichlets])
+    odds = -jnp.diff(any_log_gammas(uniforms, expected + kinds.sum(axis=1)))
     scale = _draw_scales(uniforms, known.base, normals, kinds[0])
     location, spread, log_evidence = _propose_normals(uniforms, known, size, mean, scatter, scale)
     logs, of_dirichlets = _propose_dirichlets(uniforms, known, size, mean, old.logs)
@@ -104,12 +108,22 @@ def _prior_freedom(sides: int) -> float:
     return sides + 1 + _SHAPE_ROWS
 
 
+def _order_deviation(sides: int) -> float:
+    """Of the logarithm of a Dirichlet atom's order, under the prior.
+
+    An atom's height grows as order^(sides / 2). If that varied more, an atom that holds a single
+    row would put a spike on it.
+    """
+    return min(1.5, 5 / sides)
+
+
 def _draw_scales(uniforms: Uniforms, base: Base, normals: Normals, informs: Array) -> Array:
-    """The factors on the base's shape. Each is exponential under the prior."""
+    """The factors on the base's shape. Their gamma prior has a mean of 1, and allows no spikes."""
     sides = len(base.centre) - 1
+    prior, own = 1 + sides / 2, _prior_freedom(sides) * sides / 2
     rate = _SHAPE_ROWS * jnp.sum(normals.precision * (base.shape @ base.shape.T), axis=(1, 2)) / 2
-    gammas = jnp.exp(any_log_gammas(uniforms, 1 + informs * _prior_freedom(sides) * sides / 2))
-    return gammas / (1 + jnp.where(informs, rate, 0))
+    gammas = jnp.exp(any_log_gammas(uniforms, prior + informs * own))
+    return gammas / (prior + jnp.where(informs, rate, 0))
 
 
 def _propose_normals(
@@ -145,7 +159,8 @@ def _propose_dirichlets(
     """From about the posterior; and the log-ratios of posterior to proposal, there and at `old`."""
     base, (count, parts) = known.base, mean.shape
     mean = jnp.where(size[:, None] > 0, mean, base.centre)
-    imagined = 2 / (parts - 1) / _ORDER_DEVIATION**2
+    deviation = _order_deviation(parts - 1)
+    imagined = 2 / (parts - 1) / deviation**2
     gaps = size * clusters.looseness(mean) + imagined * (parts - 1) / 2 * jnp.exp(-base.log_order)
     alpha = clusters.likeliest_dirichlet(mean, gaps / (jnp.maximum(size - 1, 0) + imagined))
     mode = to_logs(alpha)
@@ -153,20 +168,20 @@ def _propose_dirichlets(
     information = clusters.trigamma(alpha)[..., None] * np.eye(parts)
     information -= clusters.trigamma(alpha.sum(axis=1))[:, None, None]
     precision = size[:, None, None] * information * slope[..., None] * slope[:, None]
-    precision += known.places.precision + shares[..., None] * shares[:, None] / _ORDER_DEVIATION**2
+    precision += known.places.precision + shares[..., None] * shares[:, None] / deviation**2
     inverse, root, volume = factorise(precision)
 
     noise, order = (to_normal(a).astype(float) for a in uniforms(mean.shape, (count, 1)))
     chi_square = 2 * jnp.exp(any_log_gammas(uniforms, jnp.full((count, 1), _FREEDOM / 2)))
     near = mode + jnp.matvec(inverse, jnp.matvec(root, noise)) * jnp.sqrt(_FREEDOM / chi_square)
     free = jax.nn.log_softmax(base.centre + noise @ base.reach.T)
-    new = jnp.where(size[:, None] > 0, near, free + base.log_order + _ORDER_DEVIATION * order)
+    new = jnp.where(size[:, None] > 0, near, free + base.log_order + deviation * order)
 
     def ratio(logs: Array) -> Array:
         alpha = clusters.inverse_digamma(logs)
         posterior = size * (densities.log_dirichlet_height(alpha) + jnp.sum(alpha * mean, axis=1))
-        order = (jax.nn.logsumexp(logs, axis=1) - base.log_order) / _ORDER_DEVIATION
-        posterior += _at(known.places, logs) - (order**2 + LOG_TAU) / 2 - np.log(_ORDER_DEVIATION)
+        order = (jax.nn.logsumexp(logs, axis=1) - base.log_order) / deviation
+        posterior += _at(known.places, logs) - (order**2 + LOG_TAU) / 2 - np.log(deviation)
         distance = jnp.sum(jnp.matvec(root.mT, logs - mode) ** 2, axis=1)
         proposal = gammaln((_FREEDOM + parts) / 2) - gammaln(_FREEDOM / 2) + volume / 2
         proposal -= parts / 2 * np.log(_FREEDOM * np.pi)

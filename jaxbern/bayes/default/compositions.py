@@ -1,5 +1,6 @@
 """The default posterior of compositions: from checked data to a `Posterior`."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -12,15 +13,16 @@ from numpyro.infer.mcmc import MCMCKernel
 from jaxbern.bayes.chance import in_float64
 from jaxbern.bayes.default import sweep
 from jaxbern.bayes.default.atoms import Base, Parameters, to_logs
-from jaxbern.bayes.default.sweep import Draw
+from jaxbern.bayes.default.sweep import Draw, Rows
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.runs import Run, require_memory
 from jaxbern.constraints.domains.simplex import SimplexData
 from jaxbern.distributions.log_ratios import densities
-from jaxbern.distributions.log_ratios.atoms import Atoms, absence_for, own_variances
+from jaxbern.distributions.log_ratios.atoms import Atoms, absence_for
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.draws import of_each
 from jaxbern.estimation.default_compositions import find_members
+from jaxbern.inputs.shares import Shares
 from jaxbern.methods.compositions import clusters
 from jaxbern.methods.compositions.cells import Cells
 from jaxbern.methods.compositions.members import Members, ladder
@@ -30,6 +32,13 @@ from jaxbern.numerics.precision import cast_floats
 from jaxbern.numerics.status import Status
 
 MAX_ORDER = 100_000
+
+_REACH = 2.0
+"""The atoms' locations have this multiple of the fit's covariance. With less, one normal cluster is
+as well told as many that overlap, and the chains wander between the two."""
+
+_LEAST_SHARE = 1e-5
+"""Of either kind of atom, in the base."""
 
 _NODES = 256
 """For each atom of a draw, where an integral has no closed form."""
@@ -51,43 +60,41 @@ def sample_compositions(key: Array, data: SimplexData, sweeps: int | None, run: 
     require_memory(max(run.chains * run.draws * atoms * parts**2, count * (atoms + parts**2)))
     sweeps = sweeps or min(max(_WORK // (atoms * (count + parts**3)), 1), _MOST_SWEEPS)
     template = CompositionMixture._template(data.sample.total, data.labels)._replace(_nodes=_NODES)
-    _, cells, members = find_members(data)
+    shares, cells, members = find_members(data)
+    status, dtype = data.sample.status, template.total.dtype
     with jax.enable_x64():
-        arrays = constant((data.sample.values, cells, members))
-        rows, base, start = _prepare(*arrays, data.sample.status, template.total.dtype)
+        rows, base, start = _prepare(*constant((shares, cells, members)), status, dtype)
+        given = jnp.asarray(data.sample.values, dtype)
     draws = (_sample if run.progress else _sample_compiled)(key, rows, base, start, sweeps, run)
-    return _as_posterior(template, draws, rows, data.sample.status)
+    return dataclasses.replace(_as_posterior(template, draws, rows, status), rows=given)
 
 
 @functools.partial(jax.jit, static_argnums=4)
-def _prepare(rows: Array, cells: Cells, members: Members, status: Array, dtype: np.dtype) -> Any:
-    def one_lane(rows: Array, cells: Cells, members: Members, ok: Array) -> Any:
-        rows, base = jnp.where(ok, rows, 1 / cells.parts), _make_base(cells, members.atoms())
-        found = (
-            rows,
-            base,
-            _Start(members.weights.ravel(), _as_draws(members), _filling(base, rows)),
-        )
-        # A failed lane must not give the gamma sampler an infinity.
-        return cast_floats(
-            jax.tree.map(lambda each: jnp.where(ok, each, jnp.ones_like(each)), found), dtype
-        )
+def _prepare(shares: Shares, cells: Cells, members: Members, status: Array, dtype: np.dtype) -> Any:
+    def one_lane(shares: Shares, cells: Cells, members: Members, ok: Array) -> Any:
+        base = _make_base(cells, members.atoms())
+        start = _Start(members.weights.ravel(), _as_draws(members), _filling(base, shares.values))
+        found = cast_floats((Rows(shares.values, shares.mass), base, start), dtype)
+        # A failed lane samples from a stand-in.
+        return jax.tree.map(lambda each: jnp.where(ok, each, jnp.ones_like(each)), found)
 
-    return each_lane(one_lane, rows.size * cells.parts)(rows, cells, members, status == Status.OK)
+    elements = shares.values.size * cells.parts
+    return each_lane(one_lane, elements)(shares, cells, members, status == Status.OK)
 
 
 def _make_base(cells: Cells, fitted: Atoms) -> Base:
-    size, mean, scatter = densities.from_sums((cells.features @ cells.mass)[None], cells.parts)
-    shape = jnp.tensordot(fitted.weights, fitted.log_moments()[1], 1)
-    # The order at which no part of a Dirichlet varies more than in the fit's atoms.
-    variances = own_variances(shape)
-    logs = to_logs((1 + jnp.sqrt(1 + 4 * variances)) / (2 * variances))
+    means, covariances = fitted.log_moments()
+    centre, shape = fitted.weights @ means, jnp.tensordot(fitted.weights, covariances, 1)
+    whole = shape + ((means - centre).T * fitted.weights) @ (means - centre)
+    own = fitted.weights[: fitted.dirichlets] + 1e-100
+    log_orders = jax.nn.logsumexp(to_logs(fitted.concentration), axis=1)
     return Base(
-        mean[0],
-        densities.to_spread(clusters.pooled(scatter[0], size[0], cells.distinct)),
+        jax.nn.log_softmax(centre),
+        densities.to_spread(_REACH * whole),
         densities.to_spread(shape),
-        jnp.max(logs - jax.nn.log_softmax(mean[0])),
-        cells.absent @ cells.mass / size[0],
+        own @ log_orders / own.sum(),
+        jnp.clip(own.sum(), _LEAST_SHARE, 1 - _LEAST_SHARE),
+        cells.absent @ cells.mass / cells.mass.sum(),
     )
 
 
@@ -140,13 +147,14 @@ class _Kernel(MCMCKernel):
         def one(state: _State) -> _State:
             key, own = jax.random.split(state.key)
             work = functools.partial(sweep.sweeps, self._sweeps)
-            elements = state.draw.atoms.spread.size + len(rows) * len(state.draw.zeros)
-            return _State(*in_float64(work, elements, own, rows.dtype, base, rows, *state[:2]), key)
+            elements = state.draw.atoms.spread.size + len(rows.mass) * len(state.draw.zeros)
+            draw, filling = in_float64(work, elements, own, rows.mass.dtype, base, rows, *state[:2])
+            return _State(draw, filling, key)
 
         return (jax.vmap(one) if state.key.ndim else one)(state)
 
 
-def _sample(key: Array, rows: Array, base: Base, start: _Start, sweeps: int, run: Run) -> Draw:
+def _sample(key: Array, rows: Rows, base: Base, start: _Start, sweeps: int, run: Run) -> Draw:
     return run(_Kernel(sweeps), key, rows, base, start).get_samples(group_by_chain=True)
 
 
@@ -154,9 +162,7 @@ _sample_compiled = jax.jit(_sample, static_argnums=(4, 5))
 
 
 @jax.jit
-def _as_posterior(
-    template: CompositionMixture, draw: Draw, rows: Array, status: Array
-) -> Posterior:
+def _as_posterior(template: CompositionMixture, draw: Draw, rows: Rows, status: Array) -> Posterior:
     shape, (is_normal, logs, location, spread) = draw.concentration.shape, draw.atoms
     weights = jnp.where(status == Status.OK, jnp.exp(draw.log_weights), np.nan)
     absence = absence_for(draw.zeros)
@@ -173,10 +179,12 @@ def _as_posterior(
         draws=draws,
         order=jnp.clip(order.round(), 1, MAX_ORDER).astype(int),
         concentration=draw.concentration,
-        log_likelihood=of_each(draws, lambda each: each._density(rows, in_logs=True).sum()),
+        log_likelihood=of_each(
+            draws, lambda each: jnp.sum(rows.mass * each._density(rows.values, True))
+        ),
         diverging=jnp.zeros(shape, bool),
         unresolved=jnp.zeros(()),
-        rows=rows,
+        rows=rows.values,
         status=jnp.asarray(status),
         max_order=MAX_ORDER,
     )

@@ -1,10 +1,10 @@
 """The default posterior of one variable: f = f0 g(F0), where f0 is the default fit.
 
-log g is a Gaussian process, written in Legendre polynomials. The first two shift and scale the fit, and
-have a variance of 1 / M, as under the paper's prior. As in a Bernstein polynomial of order k, those of
-degree up to about sqrt(k) are free to follow the rows, and the rest are ever more damped. The least
-order grows with the fit's number of parameters, so the draws carry the fit's own uncertainty. A power
-of each open tail's probability carries that of the tail.
+log g is a Gaussian process, written in Legendre polynomials. The first two shift and scale the fit,
+and have a variance of 1 / M, as under the paper's prior. As in a Bernstein polynomial of order k,
+those of degree up to about sqrt(k) are free to follow the rows, and the rest are ever more damped.
+The least order grows with the fit's number of parameters, so the draws carry the fit's own
+uncertainty. A power of each open tail's probability carries that of the tail.
 """
 
 import functools
@@ -43,15 +43,15 @@ _IN_LOGARITHM = -np.stack([(-1.0) ** _DEGREES, np.ones(len(_DEGREES))]) * _IN_LO
 """The orthonormal polynomials' coefficients in log u and in log(1 - u)."""
 
 _FREED = 0.3
-"""The least order is this times p (p + 1), for a fit with p parameters. More widens the bands, and adds
-noise to their middle."""
+"""The least order is this times p (p + 1), for a fit with p parameters. More widens the bands, and
+adds noise to their middle."""
 
 _ORDER_DECAY = 3.0
 """Above its least, the order has a Pareto prior of this index."""
 
 _ROUGHNESS = 0.75
-"""The variance of degree j falls as this power of k / (j (j + 1)). A slow fall gives the bands room for
-the fit's bias, while each degree moves the mean very little."""
+"""The variance of degree j falls as this power of k / (j (j + 1)). A slow fall gives the bands room
+for the fit's bias, while each degree moves the mean very little."""
 
 _TAIL_DEVIATION = 0.35
 """Of the logarithm of a tail's power, under the prior."""
@@ -142,7 +142,7 @@ def _legendre(x: Array) -> Array:
         following = ((2 * j + 1) * x * pair[1] - j * pair[0]) / (j + 1)
         return (pair[1], following), jnp.sqrt(2 * j + 1) * pair[1]
 
-    return lax.scan(advance, (jnp.ones_like(x), x), 1.0 * _DEGREES)[1]
+    return lax.scan(advance, (jnp.ones_like(x), x), jnp.asarray(_DEGREES, float))[1]
 
 
 def _model(setting: Setting) -> None:

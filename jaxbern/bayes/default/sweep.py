@@ -1,7 +1,7 @@
 """A Gibbs sweep of the default posterior of compositions, for one chain and in float64.
 
-The weights of K atoms are Dirichlet(M / K), which tends to the paper's Dirichlet process. The amounts
-of absent parts are drawn along with the rest.
+The weights of K atoms are Dirichlet(M / K), which tends to the paper's Dirichlet process. The
+amounts of absent parts are drawn along with the rest.
 """
 
 from typing import NamedTuple
@@ -19,13 +19,20 @@ from jaxbern.distributions.log_ratios.densities import Normals
 from jaxbern.methods.compositions.clusters import inverse_digamma
 from jaxbern.numerics.lanes import when
 
-_CONCENTRATIONS = np.geomspace(0.01, 100, 48)
+_CONCENTRATIONS = np.geomspace(0.003, 10, 48)
 """The values that M may take. Its prior is exponential."""
 
-_MEAN_CONCENTRATION = 1.0
+_MEAN_CONCENTRATION = 0.1
+"""An atom has its own covariance, so few are needed."""
 
 _ZERO_ROWS = 1.0
 """The weight of the sample's shares of zeros in each atom's prior."""
+
+
+class Rows(NamedTuple):
+    values: Array
+    mass: Array
+    """1, or 0 for a row that is only there to let nearby sizes share a compilation."""
 
 
 class Draw(NamedTuple):
@@ -36,11 +43,11 @@ class Draw(NamedTuple):
 
 
 def sweeps(
-    count: int, seeder: Uniforms, base: Base, rows: Array, draw: Draw, filling: Array
+    count: int, seeder: Uniforms, base: Base, rows: Rows, draw: Draw, filling: Array
 ) -> tuple[Draw, Array]:
     """`filling` holds the log-amounts of the absent parts, on the scale of their rows."""
-    known, absent = study_base(base), rows.T == 0
-    seen = jnp.log(jnp.where(absent, 1.0, rows.T))
+    known, absent = study_base(base), rows.values.T == 0
+    seen = jnp.log(jnp.where(absent, 1.0, rows.values.T))
     plain = densities.to_features(seen)
 
     def features_of(logs: Array) -> Array:
@@ -51,7 +58,10 @@ def sweeps(
         normals, alpha = draw.atoms.normals(), inverse_digamma(draw.atoms.logs)
         labels = _allocate(uniforms, draw, normals, alpha, features, absent)
         logs = _fill(uniforms, draw.atoms.is_normal, normals, alpha, labels, logs, absent)
-        features, members = features_of(logs), 1.0 * (np.arange(len(alpha))[:, None] == labels)
+        features, members = (
+            features_of(logs),
+            rows.mass * (np.arange(len(alpha))[:, None] == labels),
+        )
         sums = members @ features.T
         atoms = update_atoms(uniforms, known, draw.atoms, normals, sums)
         log_weights, concentration = _draw_weights(uniforms, sums[:, 0])
@@ -108,7 +118,7 @@ def _fill(
         part, seed = turn
         return when(absent[part].any(), lambda: of_part(logs, part, Uniforms(seed)), logs), None
 
-    return lax.scan(step, logs, (np.arange(len(logs)), uniforms.seeds(len(logs))))[0]
+    return lax.scan(step, logs, (jnp.arange(len(logs)), uniforms.seeds(len(logs))))[0]
 
 
 def _draw_weights(uniforms: Uniforms, sizes: Array) -> tuple[Array, Array]:

@@ -13,8 +13,8 @@ from jax import Array, lax
 from jax.scipy.special import digamma, polygamma
 
 UNSEEN = 1e-7
-"""A part's absence, or presence, is scored with at least this probability. So a new pattern of zeros
-has a finite score, while data without zeros give draws without them."""
+"""A part's absence, or presence, is scored with at least this probability. So a new pattern of
+zeros has a finite score, while data without zeros give draws without them."""
 
 _NEWTON_STEPS = 20
 """Each at least halves the chance of an empty draw's distance from its limit."""

@@ -146,11 +146,12 @@ class CompositionMixture(SimplexMixture):
     def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         return nodes.draw(key, self._atoms, shape)
 
-    def _regroup(self, groups: Groups) -> Self:
+    def _regroup(self, groups: Groups) -> Self:  # type: ignore[override]
         return self._onto(groups, None)
 
-    def _condition(self, shares: Array, known: Groups, rest: Groups) -> tuple[Self, Array, Array]:
-        given = jnp.asarray(shares, self._values.dtype) @ _members(known, self.parts)
+    def _condition(self, shares: Array, known: Groups, rest: Groups) -> tuple[Self, Array, Array]:  # type: ignore[override]
+        shares = jnp.asarray(shares, self._values.dtype)
+        given = jnp.sum(shares[..., None] * _members(known, self.parts), axis=-2)
         result = self._onto(rest, given)
         return result, jnp.broadcast_to(1 - given.sum(axis=-1), result.batch_shape), jnp.array(True)
 

@@ -73,7 +73,7 @@ def choose_present(presence: Array, uniform: Array) -> Array:
 def dirichlet_logs(concentration: Array, rule: Rule) -> tuple[Array, Array]:
     """Log-amounts at the nodes, and each one's share of the log-weights."""
     alpha, dtype = concentration[:, None], concentration.dtype
-    gammas, log_weights = cubed_normal(raised(alpha), rule.normal.astype(dtype))
+    gammas, log_weights = cubed_normal(raised(alpha), jnp.asarray(rule.normal, dtype))
     boost = jnp.where(alpha < 1, np.log(rule.for_gammas).astype(dtype) / alpha, 0)
     return jnp.log(gammas) + boost, log_weights
 

@@ -1,7 +1,8 @@
 """Sums of groups of parts, perhaps given the shares of other parts. For one lane, in float64.
 
-A Dirichlet atom gives a Dirichlet exactly, wherever its groups lack no member. All else has no closed
-form. There each atom's nodes are summed in the groups, and a few normal atoms are fitted to them.
+A Dirichlet atom gives a Dirichlet exactly, wherever its groups lack no member. All else has no
+closed form. There each atom's nodes are summed in the groups, and a few normal atoms are fitted to
+them.
 """
 
 import functools
@@ -57,9 +58,11 @@ def regroup(atoms: Atoms, members: Array, given: Array | None, nodes: int) -> At
     """`members` has shape (groups, parts). The parts in no group have the shares `given`."""
     rule = make_rule(atoms.parts, min(nodes, MOST_NODES))
     rest = members.any(axis=0)
-    kinds = _dirichlet_nodes, _normal_nodes
-    functions = (functools.partial(_of_atom, kind, members, given, rule) for kind in kinds)
-    piece = over_kinds(*functions, atoms, rule.normal.size * (len(members) + _MOST_PIECES))
+    first, second = (
+        functools.partial(_of_atom, kind, members, given, rule)
+        for kind in (_dirichlet_nodes, _normal_nodes)
+    )
+    piece = over_kinds(first, second, atoms, rule.normal.size * (len(members) + _MOST_PIECES))
     logits = jnp.log(atoms.weights + 1e-300)
     if given is not None:
         pattern = densities.log_patterns(
@@ -110,20 +113,23 @@ def _of_atom(
 def _dirichlet_nodes(presence: Array, given: Array | None, rule: Rule, alpha: Array) -> tuple:
     """The log-amounts, their log-weights, and the likelihood of `given` by who is present."""
     logs, log_weights = dirichlet_logs(alpha, rule)
+    log_weights = jax.nn.log_softmax(log_weights.sum(axis=0, where=presence[:, None] > 0))
+    if given is None:
+        return logs, log_weights, None
+    known = (presence == 0) & (given > 0)
+    own = jnp.sum(alpha * jnp.log(jnp.where(known, given, 1)) - gammaln(alpha), where=known)
 
     def likelihood(present: Array) -> Array:
-        known = (presence == 0) & (given > 0)
         left = alpha @ present.any(axis=0)
-        own = jnp.sum(alpha * jnp.log(jnp.where(known, given, 1)) - gammaln(alpha), where=known)
         return own + gammaln(left + alpha @ known) - gammaln(left) + left * jnp.log1p(-given.sum())
 
-    return logs, jax.nn.log_softmax(log_weights.sum(0, where=presence[:, None] > 0)), likelihood
+    return logs, log_weights, likelihood
 
 
 def _normal_nodes(
     presence: Array, given: Array | None, rule: Rule, location: Array, spread: Array
 ) -> tuple:
-    """The same. Given some shares, the nodes come from a normal approximation to the conditional."""
+    """The same. Given some shares, they come from a normal approximation to the conditional."""
     count = rule.normal.shape[1]
     if given is None:
         return location[:, None] + spread @ rule.normal, jnp.full(count, -np.log(count)), None

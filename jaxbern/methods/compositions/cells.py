@@ -102,7 +102,7 @@ def _partition(places: Array, mass: Array, count: int) -> tuple[Array, Array]:
         gaps = places - mean[labels]
         return held, gaps, jax.ops.segment_sum(mass[:, None] * gaps**2, labels, cells)
 
-    def cut(labels: Array, _: None) -> tuple[Array, None]:
+    def cut(labels: Array, level: None) -> tuple[Array, None]:
         _, gaps, scatter = moments(labels, MOST_CELLS // 2)
         gap = jnp.take_along_axis(gaps, scatter.argmax(axis=1)[labels, None], axis=1)[:, 0]
         return 2 * labels + (gap > _SAME / 2), None

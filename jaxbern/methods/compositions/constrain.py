@@ -1,8 +1,8 @@
 """Constraints on a mixture of atoms, by exponential tilting.
 
-The nearest distribution that meets them, in Kullback-Leibler divergence, is a tilt of the fit. A few
-broad atoms cannot give it by their weights alone. So their nodes are tilted and each atom is fitted to
-its own again, in rounds. A last tilt of the weights makes the constraints exact.
+The nearest distribution that meets them, in Kullback-Leibler divergence, is a tilt of the fit. A
+few broad atoms cannot give it by their weights alone. So their nodes are tilted and each atom is
+fitted to its own again, in rounds. A last tilt of the weights makes the constraints exact.
 """
 
 from collections.abc import Callable
@@ -50,7 +50,7 @@ def constrain(atoms: Atoms, measure: Measure, bounds: Rows, nodes: int) -> tuple
     def at_nodes(atoms: Atoms) -> tuple[Nodes, Array]:
         return over_atoms(lambda each: (each, measure(each.points())), atoms, _NODES)
 
-    def one_round(atoms: Atoms) -> tuple[Atoms, Array, tuple[Nodes, Array]]:
+    def one_round(atoms: Atoms) -> tuple[Atoms, Array, tuple[Array, Array, Array]]:
         each, values = at_nodes(atoms)
         weights, matrix = (
             (atoms.weights[:, None] * each.weights).ravel(),
@@ -96,7 +96,7 @@ def constrain(atoms: Atoms, measure: Measure, bounds: Rows, nodes: int) -> tuple
 
 
 def _shortfall(weights: Array, values: Array, bounds: Rows) -> tuple[Array, Array]:
-    """From the rows' levels to their bounds; and Mahalanobis's distance over those that fall short."""
+    """From the rows' levels to their bounds, and Mahalanobis's length of that."""
     levels = weights @ values
     gap = jnp.clip(levels, bounds.lower, bounds.upper) - levels
     deviations = jnp.where(gap != 0, values - levels, 0)

@@ -1,8 +1,9 @@
 """Mixtures of more and more atoms, and their average.
 
-There are two ladders of mixtures, one of Dirichlet atoms and one of normal atoms. Each rung splits the
-broadest clusters of the last, and takes some steps of EM. There each row is scored by the atoms as they
-would be without it, so that no atom can close in on a few rows. Those same scores weigh the mixtures.
+There are two ladders of mixtures, one of Dirichlet atoms and one of normal atoms. Each rung splits
+the broadest clusters of the last, and takes some steps of EM. There each row is scored by the atoms
+as they would be without it, so that no atom can close in on a few rows. Those same scores weigh the
+mixtures.
 """
 
 import functools
@@ -112,7 +113,7 @@ def _overstatement(rungs: Rungs, cells: Cells) -> Array:
 
 
 def _has_rows_for(size: Array | np.ndarray, cells: Cells) -> Array:
-    return size <= jnp.sum(cells.mass > 0) // 2 + 1
+    return jnp.sum(cells.mass > 0) // 2 + 1 >= size
 
 
 def _stack(scores: Array, cells: Cells, allowed: Array) -> Array:
@@ -159,10 +160,10 @@ def _climb(cells: Cells, kind: Callable[..., Any], places: Array) -> Rungs:
         state = when(_has_rows_for(counts[1], cells), work, state)
         return state, state[1]
 
-    slots = np.arange(sizes[-1])
+    slots = jnp.arange(sizes[-1])
     whole = jnp.zeros((len(slots), len(cells.mass))).at[0].set(1)
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(em, (whole, None), slots < 1)[1])
-    return lax.scan(rung, (whole, blank), np.column_stack([(1, *sizes[:-1]), sizes]))[1]
+    return lax.scan(rung, (whole, blank), jnp.array([(1, *sizes[:-1]), sizes]).T)[1]
 
 
 def _dirichlets(
@@ -170,7 +171,8 @@ def _dirichlets(
 ) -> tuple[Array, Array]:
     """The atoms, and their weighted log-densities with each cell's `own` rows left out.
 
-    That takes from a row's log-density about its influence: its score, squared, over the information.
+    That takes from a row's log-density about its influence: its score, squared, over the
+    information.
     """
     alpha = clusters.fit_concentrations(size, mean, cells.distinct)
     most = jnp.minimum(max_order, 1e100) + cells.parts - 1
@@ -235,10 +237,7 @@ def _split(shares: Array, places: Array, mass: Array, old: Array, new: Array) ->
     deviation = jnp.sqrt(jnp.sum(held * along**2, axis=1, keepdims=True) / size + 1e-20)
     slots = np.arange(len(shares))
     breadth = jnp.where(slots < old, (size * deviation)[:, 0], -1)
-    ranks = jnp.sum(
-        (breadth > breadth[:, None]) | ((breadth == breadth[:, None]) & (slots < slots[:, None])),
-        axis=1,
-    )
+    ranks = jnp.argsort(jnp.argsort(-breadth))
     moves = 1.0 * ((slots[:, None] == old + ranks) & (slots[:, None] < new))
     halves = shares * jax.nn.sigmoid(4 * along / deviation)
     return shares + moves @ halves - moves.sum(axis=0)[:, None] * halves

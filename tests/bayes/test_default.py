@@ -88,7 +88,9 @@ def test_an_atom_s_updates_have_the_posterior_that_draws_of_its_prior_give(x64, 
     def step(atoms, seed):
         return (update_atoms(Uniforms(seed), known, atoms, atoms.normals(), sums),) * 2
 
-    first = Parameters(jnp.array([True]), centre[None], centre[None], shape[None])
+    first = Parameters(
+        jnp.array([True]), centre[None], centre[None], shape[None], jnp.array([True])
+    )
     chain = jax.lax.scan(step, first, Uniforms(jnp.uint64(1)).seeds(40_000))[1]
     is_normal, own, location, spread = (np.asarray(each[:, 0]) for each in chain)
     assert_allclose(is_normal.mean(), weights[0].sum(), atol=0.02)

@@ -55,6 +55,9 @@ class Parameters(NamedTuple):
     """A Dirichlet's concentration is the `inverse_digamma` of these."""
     location: Array
     spread: Array
+    is_start: Array
+    """A chain starts from the fit. Its atoms sit so exactly on their rows that no proposal would be
+    accepted in their place, so the first is taken as it is."""
 
     def normals(self) -> Normals:
         return densities.make_normals(self.location, self.spread @ self.spread.mT)
@@ -89,13 +92,14 @@ def update_atoms(
 
     # Each holds the new and the old parameters' log-ratios of posterior to proposal.
     ratios, (uniform, pick) = jnp.stack([of_normals, of_dirichlets]), uniforms((2, count), (count,))
-    stays = kinds & ~(jnp.log(uniform) < ratios[:, 0] - ratios[:, 1])
+    stays = kinds & ~old.is_start & ~(jnp.log(uniform) < ratios[:, 0] - ratios[:, 1])
     ratios = jnp.where(used, jnp.where(stays, ratios[:, 1], ratios[:, 0]), 0)
     return Parameters(
         ~(pick > jax.nn.sigmoid(odds + ratios[0] - jnp.nan_to_num(ratios[1], nan=-1e100))),
         jnp.where(stays[1, :, None], old.logs, logs),
         jnp.where(stays[0, :, None], old.location, location),
         jnp.where(stays[0, :, None, None], old.spread, spread),
+        jnp.zeros(count, bool),
     )
 
 
@@ -170,6 +174,7 @@ def _propose_dirichlets(
     precision = size[:, None, None] * information * slope[..., None] * slope[:, None]
     precision += known.places.precision + shares[..., None] * shares[:, None] / deviation**2
     inverse, root, volume = factorise(precision)
+    mode -= jnp.matvec(inverse, jnp.matvec(known.places.precision, mode - base.centre))
 
     noise, order = (to_normal(a).astype(float) for a in uniforms(mean.shape, (count, 1)))
     chi_square = 2 * jnp.exp(any_log_gammas(uniforms, jnp.full((count, 1), _FREEDOM / 2)))

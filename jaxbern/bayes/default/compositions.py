@@ -105,7 +105,8 @@ def _as_draws(members: Members) -> Draw:
     shares, zeros = (jnp.concatenate(pair) for pair in list(zip(first, second, strict=True))[:2])
     own = to_logs(first.parameters), location, densities.to_spread(covariance)
     is_normal = jnp.broadcast_to(np.arange(len(shares))[:, None] >= len(location), shares.shape)
-    atoms = Parameters(is_normal, *(jnp.concatenate([each, each]) for each in own))
+    logs, location, spread = (jnp.concatenate([each, each]) for each in own)
+    atoms = Parameters(is_normal, logs, location, spread, jnp.ones_like(is_normal))
     return Draw(jnp.log(shares + 1e-30), zeros, atoms, jnp.ones(len(shares)))
 
 
@@ -163,7 +164,7 @@ _sample_compiled = jax.jit(_sample, static_argnums=(4, 5))
 
 @jax.jit
 def _as_posterior(template: CompositionMixture, draw: Draw, rows: Rows, status: Array) -> Posterior:
-    shape, (is_normal, logs, location, spread) = draw.concentration.shape, draw.atoms
+    shape, (is_normal, logs, location, spread, _) = draw.concentration.shape, draw.atoms
     weights = jnp.where(status == Status.OK, jnp.exp(draw.log_weights), np.nan)
     absence = absence_for(draw.zeros)
     atoms = Atoms(

@@ -1,4 +1,4 @@
-"""The default fit on real data: held-out log-density against a kernel estimate, and its plots."""
+"""The default fit of real variables: held-out log-density against a kernel estimate, and its plots."""
 
 import argparse
 
@@ -9,11 +9,10 @@ from scipy.special import logsumexp
 
 import jaxbern as jb
 from experiments.figures import parse, save
-from scripts.benchmarks.accuracy import dirichlet_kde
-from scripts.benchmarks.compositions import DATA, REAL, read
+from scripts.benchmarks.compositions import DATA
 from scripts.benchmarks.defaults import kde1d
 
-FOLDS = 10
+FOLDS, SPLITS = 10, 3
 LINE, POSITIVE = (-np.inf, np.inf), (0, np.inf)
 VARIABLES = [
     ("faithful", "eruptions", LINE),
@@ -27,19 +26,15 @@ VARIABLES = [
 ]
 
 
-def groups_of(rows):
-    return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
-
-
-def held_out(rows, methods, groups, splits):
-    """Each method's log-density at each row. The rows of a group share a fold."""
+def held_out(rows, methods):
+    """Each method's log-density at each row."""
     logs = np.zeros((len(methods), len(rows)))
-    for seed in range(splits):
-        folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % FOLDS
+    for seed in range(SPLITS):
+        folds = np.random.default_rng(seed).permutation(len(rows)) % FOLDS
         for fold in range(FOLDS):
             out = folds == fold
             logs[:, out] += [method(rows[~out], rows[out]) for method in methods]
-    return logs / splits
+    return logs / SPLITS
 
 
 def report(title, logs, groups):
@@ -74,12 +69,10 @@ def over_cells(method, step):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["variables", "compositions"])
     arguments = parse(parser, "real_data")
     figure, grid = plt.subplots(4, 2, figsize=(12, 11), layout="constrained")
     print(f"{'Held-out log-density':<34}{'jaxbern':>9}{'kernel':>9}{'error':>9}")
-    variables = [] if arguments.only == "compositions" else VARIABLES
-    for axes, (name, column, support) in zip(grid.flat, variables, strict=False):
+    for axes, (name, column, support) in zip(grid.flat, VARIABLES, strict=True):
         frame = pd.read_csv(DATA / f"{name}.csv")
         x = frame[column or frame.columns[0]].to_numpy(float)
         # A probability cannot be compared with a density, so the point masses' rows are left out.
@@ -88,7 +81,7 @@ def main():
         methods = [
             over_cells(each, step) for each in (ours(support, point_masses=()), peer(support))
         ]
-        report(title, held_out(x, methods, np.arange(len(x)), 3), groups_of(x))
+        report(title, held_out(x, methods), np.unique(x, return_inverse=True)[1])
         fit, points = jb.fit(x, support), np.linspace(x.min(), np.quantile(x, 0.98), 500)
         axes.hist(
             x,
@@ -99,11 +92,6 @@ def main():
         axes.plot(points, fit.density.pdf(points), points, kde1d(x, support).pdf(points), ":")
         axes.set_ylim(0, 1.6 * fit.density.pdf(points).max())
         axes.set_title(f"{title}, order {fit.order}; kde1d dotted")
-    for name in [] if arguments.only == "variables" else REAL:
-        y = read(name)
-        y = y[y.min(axis=1) > 0]
-        groups, splits = groups_of(y), 3 if len(y) < 100 else 1
-        report(name, held_out(y, [ours(None), dirichlet_kde], groups, splits), groups)
     save(figure, arguments)
 
 

@@ -27,7 +27,7 @@ class Posterior(Draws):
 
     Attributes:
         draws: the densities, as one distribution with batch shape `(chains, draws)`.
-        order: each draw's order; where its atoms differ, their weighted median.
+        order: each draw's order; where its atoms differ, a typical one.
         concentration: each draw's M.
         log_likelihood: each draw's, summed over the rows.
         diverging: whether NUTS diverged at each draw.

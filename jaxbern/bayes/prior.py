@@ -18,6 +18,8 @@ MAX_ATOMS = 1024
 class Prior:
     """G ~ DP(M, base) and an order k. Given k, the weights are Dirichlet(M base(cell)).
 
+    With no field set, `sample_posterior` at a random order uses its default prior instead.
+
     Attributes:
         concentration: M. A number fixes it. A NumPyro distribution is its prior, on 0.001 to 1,000.
             None learns it, under Gamma(2, 1).

@@ -55,16 +55,21 @@ def sample_posterior(
     progress: bool = True,
     base: Any = None,
 ) -> Posterior:
-    """Sample the posterior of a density under `prior`, by NumPyro's MCMC.
+    """Sample the posterior of a density, by NumPyro's MCMC.
+
+    With no `order`, `prior`, `base` or constraints, the prior takes its base from the default fit,
+    and so has its tails, point masses and zeros. Otherwise it is that of Barrientos, Jara &
+    Quintana.
 
     Args:
-        x, support, base: as for `fit`. A fitted base is then taken as known.
+        x, support, base: as for `fit`.
         order: a fixed order, or None for a random one.
         constraints: as for `softmax_weights`, through which every draw of the weights passes. They
             need NUTS at a fixed order, which by default follows from that of `fit`.
         sampler: `"nuts"` moves the weights by NUTS with the allocations summed out, and `"gibbs"`
             draws them conjugately. `"auto"` is NUTS at a fixed order of up to 1,000 components.
-        sweeps: Gibbs sweeps for each draw. None takes 2 to 24, by the size of the data.
+            The default prior has one sampler, whichever is named.
+        sweeps: Gibbs sweeps for each draw. None takes up to 24, by the size of the data.
         progress: whether to show a progress bar. There is none under `jit` or `vmap`.
 
     Raises:

@@ -1,4 +1,4 @@
-"""What the two distributions on a simplex share: both are mixtures of Dirichlet densities."""
+"""What the distributions on a simplex share. The closed forms are those of Dirichlet mixtures."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping

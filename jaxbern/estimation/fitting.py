@@ -47,7 +47,8 @@ def fit(
     With no `order`, one variable gets the default fit. It is a weighted average of small families,
     normal mixtures and Gaussian processes, fitted on cells that follow the data, with point masses
     where many rows share a value. The result is a spline of Bernstein pieces, held as the base of a
-    `Bernstein` with equal weights. It is the same under `jit` and `vmap`.
+    `Bernstein` with equal weights. Compositions get an average of mixtures of Dirichlet and
+    logistic-normal atoms, with zeros as masses on faces. Both are the same under `jit` and `vmap`.
 
     Args:
         x: an array, a list, or a pandas or polars object. Shape `(n,)` or `(n, 1)` for one
@@ -74,8 +75,8 @@ def fit(
 
     Returns:
         A `Fit`, whose `objective` is S for `"wls"` and otherwise the log-likelihood. Its density
-        is a `Bernstein` or a `SimplexBernstein`; a likelihood fit to compositions with no order,
-        or whose lattice has more than 100,000 points, gives a `DirichletMixture`.
+        is a `Bernstein` or a `SimplexBernstein`. A likelihood fit to compositions gives a
+        `CompositionMixture` with no order, and a `DirichletMixture` past 100,000 lattice points.
 
     Raises:
         ValueError: on bad input, infeasible constraints, or a fit that contradicts its sample.

@@ -1,4 +1,4 @@
-"""The posterior mean on compositions, against two kernel estimates and a Gaussian mixture."""
+"""The default fit and posterior of compositions, against kernel and parametric estimates."""
 
 import warnings
 
@@ -9,8 +9,6 @@ from sklearn.mixture import GaussianMixture
 
 import jaxbern as jb
 from scripts.benchmarks.compositions import DATA, REAL, read
-
-FOLDS = 5
 
 
 def ilr(y):
@@ -25,8 +23,26 @@ def gaussian_kde(train, test):
 
 def gaussian_mixture(train, test):
     (z, jacobian), known = ilr(test), ilr(train)[0]
-    fits = [GaussianMixture(k, n_init=3, random_state=0).fit(known) for k in range(1, 9)]
+    fits = [GaussianMixture(k, random_state=0).fit(known) for k in range(1, 7)]
     return min(fits, key=lambda fit: fit.bic(known)).score_samples(z) + jacobian
+
+
+def student(train, test):
+    """On the log-ratios, by EM, with the likeliest of five degrees of freedom."""
+    (z, jacobian), known = ilr(test), ilr(train)[0]
+
+    def fitted(freedom):
+        weights = np.ones(len(known))
+        for _ in range(30):
+            mean = weights @ known / weights.sum()
+            gaps = known - mean
+            shape = (gaps.T * weights) @ gaps / len(known)
+            distances = np.sum(gaps @ np.linalg.inv(shape) * gaps, axis=1)
+            weights = (freedom + len(mean)) / (freedom + distances)
+        return stats.multivariate_t(mean, shape, freedom)
+
+    best = max(map(fitted, (3, 5, 8, 15, 50)), key=lambda each: each.logpdf(known).sum())
+    return best.logpdf(z) + jacobian
 
 
 def dirichlet_kde(train, test):
@@ -45,14 +61,18 @@ def dirichlet_kde(train, test):
     return special.logsumexp(logs(test, h), axis=1) - np.log(len(train))
 
 
+def default_fit(train, test):
+    return np.asarray(jb.fit(train).density.log_prob(test))
+
+
 def posterior_mean(train, test):
     """The default prior. Short chains save time, and can only cost accuracy."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        post = jb.sample_posterior(jax.random.key(0), train, warmup=100, draws=150, progress=False)
+        post = jb.sample_posterior(jax.random.key(0), train, warmup=200, draws=300, progress=False)
     return np.asarray(post.density.log_prob(test))
 
 
-METHODS = [posterior_mean, gaussian_kde, gaussian_mixture, dirichlet_kde]
+METHODS = [default_fit, posterior_mean, gaussian_kde, gaussian_mixture, dirichlet_kde, student]
 
 
 def _print_row(name, values):
@@ -87,7 +107,7 @@ def _logistic_normal(covariance):
     )
 
 
-def divergence(rows=250, repetitions=4):
+def divergence(rows=250, repetitions=10):
     truths = {
         "three Dirichlets": _dirichlets([[13.5, 3.2, 4.4], [3.1, 16.3, 5.8], [4.6, 5.2, 21.7]]),
         "mass on the edges": _dirichlets([[1, 6.4, 5.3], [7.2, 1, 2.6], [2.3, 3.6, 1]]),
@@ -99,24 +119,19 @@ def divergence(rows=250, repetitions=4):
     _print_row("", [method.__name__ for method in METHODS])
     for name, (draw, log_prob) in truths.items():
         rng = np.random.default_rng(0)
-        test = draw(rng, 4000)
-        trains = [draw(rng, rows) for _ in range(repetitions)]
-        _print_row(
-            name, [np.mean([log_prob(test) - m(train, test) for train in trains]) for m in METHODS]
-        )
+        pairs = [(draw(rng, rows), draw(rng, 2000)) for _ in range(repetitions)]
+        _print_row(name, [np.mean([log_prob(b) - m(a, b) for a, b in pairs]) for m in METHODS])
 
 
 def held_out():
     if not DATA.is_dir():
         print("\nThe real data are absent: set JAXBERN_DATA to their folder.")
         return
-    print(f"\nMean held-out log-density of the zero-free rows, {FOLDS} folds")
+    print("\nMean held-out log-density of the zero-free rows: 10 folds, or 5 past 200 rows")
     _print_row("", [method.__name__ for method in METHODS])
     for name in REAL:
         y = read(name)
         y = np.random.default_rng(0).permutation(y[y.min(axis=1) > 0])
-        # Folds of one size share a compilation. The few rows left over always train.
-        folds = np.arange(len(y) // FOLDS * FOLDS).reshape(FOLDS, -1)
-        _print_row(
-            name, [np.mean([m(np.delete(y, fold, 0), y[fold]) for fold in folds]) for m in METHODS]
-        )
+        folds = np.arange(len(y)) % (5 if len(y) > 200 else 10)
+        pairs = [(y[folds != fold], y[folds == fold]) for fold in np.unique(folds)]
+        _print_row(name, [np.concatenate([m(*pair) for pair in pairs]).mean() for m in METHODS])

@@ -1,4 +1,4 @@
-"""The default fit of real variables: held-out log-density against a kernel estimate, and its plots."""
+"""The default fit of real variables: its held-out log-density against kde1d, and its plots."""
 
 import argparse
 

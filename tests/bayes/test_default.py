@@ -92,7 +92,7 @@ def test_an_atom_s_updates_have_the_posterior_that_draws_of_its_prior_give(x64, 
         jnp.array([True]), centre[None], centre[None], shape[None], jnp.array([True])
     )
     chain = jax.lax.scan(step, first, Uniforms(jnp.uint64(1)).seeds(40_000))[1]
-    is_normal, own, location, spread = (np.asarray(each[:, 0]) for each in chain)
+    is_normal, own, location, spread = (np.asarray(each[:, 0]) for each in chain[:4])
     assert_allclose(is_normal.mean(), weights[0].sum(), atol=0.02)
     for drawn, prior, weight in [
         (own[~is_normal], logs, weights[1]),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, special, stats
+from scipy import linalg, optimize, special, stats
 
 import jaxbern as jb
 from tests.compositions import KINDS, assert_describes, logistic_normal
@@ -141,9 +141,13 @@ def test_constraints_hold_exactly_and_move_the_fit_as_a_tilt_would(rng):
         <= 0.03 + 1e-6
         < free.expect(lambda y: y[0] > 0.7)
     )
-    draws = np.asarray(moved.sample(KEY, (40_000,)))
+    draws = np.asarray(fit(target, 0.9).sample(KEY, (40_000,)))
     assert_allclose(draws.mean(axis=0), target, rtol=0.01)
-    assert_allclose(draws.std(axis=0), rows.std(axis=0), rtol=0.3)
+    # Tilting the rows themselves to that mean gives the deviations to expect.
+    scores = (rows - target)[:, 1:] / rows.std(axis=0)[1:]
+    prices = optimize.minimize(lambda p: special.logsumexp(scores @ p), np.zeros(3)).x
+    expected = np.sqrt(special.softmax(scores @ prices) @ (rows - target) ** 2)
+    assert_allclose(draws.std(axis=0), expected, rtol=0.15)
     far = np.array([0.2, 0.6, 0.1995, 0.0005])
     assert_allclose(fit(far, 0.9).mean, far, rtol=1e-5)
     with pytest.raises(ValueError, match="infeasible"):

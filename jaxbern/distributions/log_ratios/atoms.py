@@ -19,6 +19,9 @@ zeros has a finite score, while data without zeros give draws without them."""
 _NEWTON_STEPS = 20
 """Each at least halves the chance of an empty draw's distance from its limit."""
 
+_MOSTLY_EMPTY = 0.999
+"""Rows that are all on vertices would take the chance of an empty draw to 1."""
+
 
 class Atoms(NamedTuple):
     """The Dirichlet atoms come first. Any batch axes lead."""
@@ -107,7 +110,3 @@ def absence_for(zeros: Array) -> Array:
 
     empty = lax.scan(improve, jnp.zeros_like(zeros[..., :1]), length=_NEWTON_STEPS)[0]
     return zeros + (1 - zeros) * empty
-
-
-_MOSTLY_EMPTY = 0.999
-"""Rows that are all on vertices would take the chance of an empty draw to 1."""

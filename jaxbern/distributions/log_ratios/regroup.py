@@ -207,7 +207,7 @@ def fit_pieces(logs: Array, weights: Array) -> tuple[Array, Array, Array]:
 
 @functools.cache
 def _places(parts: int, pieces: int) -> np.ndarray:
-    """Where the pieces of a standard normal start: on a spiral through its first two variables."""
+    """Where the pieces of a standard normal start: on a line, or else on a circle."""
     turns = np.arange(pieces)
     places = np.zeros((pieces, parts))
     if parts == 2:

@@ -113,8 +113,7 @@ def mixing():
         judged = [key for key in post.r_hat if key not in ("order", "concentration")]
         print(
             f"  {name:<20} R-hat {max(map(post.r_hat.get, judged)):.3f}, ESS "
-            f"{min(map(post.ess.get, judged)):5.0f}, {time.perf_counter() - start:3.0f} s, "
-            f"largest order {post.max_order:,}, {post.draws.weights.shape[-1]} atoms",
+            f"{min(map(post.ess.get, judged)):5.0f}, {time.perf_counter() - start:3.0f} s",
             flush=True,
         )
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import stats
 
 from experiments.truths import MARRON_WAND, TUNING
-from jaxbern.estimation.default import DefaultFit
-from jaxbern.estimation.fitting import read_problem
-from jaxbern.methods.smooth.estimate import Recipe
+from jaxbern.fitting.reading import read_problem
+from jaxbern.methods.smooth.estimator import DefaultFit
+from jaxbern.methods.smooth.steps import Recipe
 
 SIZES, LARGE = (100, 5000), 10**6
 KINDS = ("parametric", "processes", "mixtures")
@@ -29,9 +29,9 @@ def recipes(each_member):
 
 def mise(recipe, cases):
     def error(truth, x):
-        data = read_problem(x, truth.support, "likelihood", (), None, None, None)
+        problem = read_problem(x, truth.support)
         # One size of grid compiles once.
-        heights = DefaultFit(data, recipe=recipe).fit().density.pdf(np.resize(truth.grid, 2048))
+        heights = DefaultFit(problem, recipe=recipe).fit().density.pdf(np.resize(truth.grid, 2048))
         return truth.squared_error(np.asarray(heights)[: len(truth.grid)])
 
     jax.clear_caches()

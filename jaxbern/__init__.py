@@ -1,10 +1,11 @@
 """Density estimation with Bernstein polynomials, on JAX."""
 
-from jaxbern.bayes.model import model
+from jaxbern.bayes.nuts.logits import sample_logits
+from jaxbern.bayes.nuts.model import model
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.sampling import sample_posterior
-from jaxbern.bayes.weights import sample_logits
+from jaxbern.constraints.constraint import Constraint
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.parametrisations import project_weights, reachable_means, softmax_weights
 from jaxbern.constraints.shapes import Concave, Convex, Decreasing, Increasing, Symmetric, Unimodal
@@ -14,14 +15,14 @@ from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.distributions.simplex_bernstein import SimplexBernstein
 from jaxbern.distributions.transform import CdfTransform
-from jaxbern.estimation.bootstrap import Bootstrap, bootstrap
-from jaxbern.estimation.fitting import fit, fit_path
-from jaxbern.estimation.leave_one_out import leave_one_out
-from jaxbern.estimation.minimize import minimize
-from jaxbern.estimation.pdca import pdca
-from jaxbern.estimation.result import Fit
-from jaxbern.estimation.wls import wls_objective
-from jaxbern.inputs.compositions import Simplex
+from jaxbern.domains.simplex import Simplex
+from jaxbern.fitting.bootstrap import Bootstrap, bootstrap
+from jaxbern.fitting.fits import fit, fit_path
+from jaxbern.fitting.leave_one_out import leave_one_out
+from jaxbern.fitting.minimize import minimize
+from jaxbern.fitting.pdca import pdca
+from jaxbern.methods.least_squares.objective import wls_objective
+from jaxbern.methods.result import Fit
 from jaxbern.numerics.status import Status
 from jaxbern.plotting.plots import plot
 from jaxbern.plotting.simplexes import ternary
@@ -42,6 +43,7 @@ __all__ = [
     "Comparison",
     "CompositionMixture",
     "Concave",
+    "Constraint",
     "Convex",
     "Decreasing",
     "DirichletMixture",

@@ -5,10 +5,15 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxbern.constraints.moments import Constraints
-from jaxbern.estimation.fitting import Method, Support, fit
-from jaxbern.inputs.weights import read_column
+from jaxbern.constraints.constraint import Constraints
+from jaxbern.data.ties import MassChoice
+from jaxbern.data.weights import read_column
+from jaxbern.domains.reading import BaseChoice, Support
+from jaxbern.fitting.fits import fit
+from jaxbern.methods.table import MethodName
 from jaxbern.numerics.arrays import as_size
+from jaxbern.numerics.frames import Table
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.closure import sums_to
 
 try:
@@ -21,6 +26,7 @@ except ImportError as error:
     ) from error
 
 
+@entry_point
 class BernsteinDensity(DensityMixin, BaseEstimator):
     """`jaxbern.fit`, with the methods of `KernelDensity`. The parameters are those of `fit`.
 
@@ -36,17 +42,17 @@ class BernsteinDensity(DensityMixin, BaseEstimator):
         self,
         support: Support = None,
         order: int | None = None,
-        method: Method = "likelihood",
+        method: MethodName = "likelihood",
         constraints: Constraints = (),
-        base: Any = None,
+        base: BaseChoice = None,
         max_order: int | None = None,
-        point_masses: Any = "auto",
+        point_masses: MassChoice = "auto",
     ) -> None:
         self.support, self.order, self.method = support, order, method
         self.constraints, self.base, self.max_order = constraints, base, max_order
         self.point_masses = point_masses
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Table | None = None) -> Self:
         """`sample_weight` is relative, as survey weights are. `y` is ignored."""
         self.fit_ = fit(X, sample_weight=sample_weight, **self.get_params(deep=False))
         self.density_, self.order_ = self.fit_.density, int(self.fit_.order)

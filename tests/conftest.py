@@ -10,6 +10,19 @@ import pytest
 # Tracing makes many objects that live on in JAX's caches, so frequent collections are wasted.
 gc.set_threshold(200_000, 50, 100)
 
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+
+@pytest.fixture(autouse=True)
+def promotion(request):
+    """Strict, except where a test calls NumPyro's own code or the package's insides."""
+    if request.node.get_closest_marker("standard_promotion") is None:
+        yield
+        return
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
 
 @pytest.fixture(autouse=True)
 def room_to_compile():

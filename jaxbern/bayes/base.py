@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.bayes.chance import Uniforms
-from jaxbern.constraints.domains.interval import IntervalData
-from jaxbern.constraints.domains.simplex import SimplexData
+from jaxbern.domains.reading import Domain
+from jaxbern.domains.simplex import LabelledSimplex
 from jaxbern.numerics.arrays import as_numbers, is_traced, namespace, over_parts
 
 _GRID = 2**14
@@ -94,15 +94,15 @@ class Base:
         return cdf[below] + (place - below) * (cdf[below + 1] - cdf[below])
 
 
-def read_base(base: Any, data: IntervalData | SimplexData) -> Base:
+def read_base(base: Any, domain: Domain) -> Base:
     """The base for a `Prior` that does not use a fitted one."""
     if base == "fitted":
         raise ValueError('A "fitted" base is for compositions, with a random order.')
     if not callable(base):
-        return Base(base or "symmetric", data.parts)
-    if isinstance(data, SimplexData):
+        return Base(base or "symmetric", domain.parts)
+    if isinstance(domain, LabelledSimplex):
         raise ValueError('Only an interval takes a cdf as its base. Use "symmetric" or "cells".')
-    grid = data.from_unit(np.linspace(0, 1, _GRID + 1))
+    grid = domain.from_unit(np.linspace(0, 1, _GRID + 1))
     values = as_numbers(base(grid), "The base's values")
     xp = namespace(values)
     values = xp.asarray(values)

@@ -11,8 +11,9 @@ from jax import Array
 
 from jaxbern.bayes.averages import average
 from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
-from jaxbern.draws import Draws, at_points
+from jaxbern.fitting.draws import Draws, at_points
 from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status
 
 MOST_UNRESOLVED = 0.05
@@ -20,6 +21,7 @@ _PROBES = 7
 _ROWS_AT_ONCE = 2000
 
 
+@entry_point
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
 class Posterior(Draws):

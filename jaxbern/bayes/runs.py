@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 from numpyro.infer import MCMC
 
-from jaxbern.bayes import model
 from jaxbern.bayes.effort import choose_sweeps, count_atoms, sweep_work
-from jaxbern.bayes.kernel import AtomKernel
+from jaxbern.bayes.gibbs.kernel import AtomKernel
+from jaxbern.bayes.gibbs.setting import Setting
+from jaxbern.bayes.nuts import model
+from jaxbern.bayes.nuts.swaps import SwappingNUTS
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS
-from jaxbern.bayes.setting import Setting
-from jaxbern.bayes.swaps import SwappingNUTS
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.bases import simplex_basis

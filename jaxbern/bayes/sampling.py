@@ -2,31 +2,32 @@
 
 import dataclasses
 import warnings
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbern.bayes import model
 from jaxbern.bayes.base import read_base
 from jaxbern.bayes.default.compositions import sample_compositions
 from jaxbern.bayes.default.one_variable import sample_one_variable
-from jaxbern.bayes.fitted_base import fit_base
+from jaxbern.bayes.gibbs.fitted_base import fit_base
+from jaxbern.bayes.gibbs.setting import choose_max_order, make_setting
+from jaxbern.bayes.nuts import model
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.runs import Known, Run, after_pilot, run_on_atoms, run_on_lattice
-from jaxbern.bayes.setting import choose_max_order, make_setting
-from jaxbern.constraints.domains.interval import IntervalData
-from jaxbern.constraints.domains.reading import read_data
-from jaxbern.constraints.moments import Constraints
-from jaxbern.constraints.reading import list_constraints
-from jaxbern.estimation.default import DefaultFit
-from jaxbern.estimation.fitting import Support
-from jaxbern.estimation.methods import anchor
-from jaxbern.estimation.orders import order_of_default
-from jaxbern.inputs.shares import to_shares
+from jaxbern.constraints.constraint import Constraints
+from jaxbern.data.observations import MAX_TABLE
+from jaxbern.data.shares import to_shares
+from jaxbern.domains.reading import BaseChoice, Support
+from jaxbern.fitting.orders import order_of_default
+from jaxbern.fitting.reading import over_fitted_base, read_problem, ready_for_order
+from jaxbern.methods.problem import IntervalProblem, Problem, require_exact
+from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
+from jaxbern.numerics.frames import Table
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.lattices import count_components, order_with
 
 MAX_NUTS_COMPONENTS = 1000
@@ -39,9 +40,10 @@ _TRACED_COMPONENTS = 64
 _DEFAULT = Prior()
 
 
+@entry_point
 def sample_posterior(
     key: Array,
-    x: Any,
+    x: Table,
     support: Support = None,
     order: int | None = None,
     prior: Prior = _DEFAULT,
@@ -53,7 +55,7 @@ def sample_posterior(
     draws: int = 1000,
     sweeps: int | None = None,
     progress: bool = True,
-    base: Any = None,
+    base: BaseChoice = None,
 ) -> Posterior:
     """Sample the posterior of a density, by NumPyro's MCMC.
 
@@ -80,8 +82,9 @@ def sample_posterior(
         raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
     if not isinstance(prior, Prior):
         raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
-    data = read_data(x, support, list_constraints(constraints), base=base)
-    traced = is_traced(jnp.copy(key), data.given, prior.concentration)
+    problem = read_problem(x, support, constraints, base=base, shapes=False)
+    require_exact(problem, "sample_posterior")
+    traced = is_traced(jnp.copy(key), problem.sample, prior.concentration)
     run = Run(
         as_size(chains, "number of chains", 1, 1024),
         as_size(warmup, "number of warmup steps", 0, 10**7),
@@ -92,23 +95,25 @@ def sample_posterior(
     if (
         order is not None
         or not prior.is_default
-        or data.constraints
+        or problem.constraints
         or base not in (None, "fitted")
     ):
-        posterior = _under_prior(key, anchor(data, base), order, prior, sampler, sweeps, run)
-    elif isinstance(data, IntervalData):
-        posterior = sample_one_variable(key, DefaultFit(data), run)
+        posterior = _under_prior(
+            key, ready_for_order(problem, base), order, prior, sampler, sweeps, run
+        )
+    elif isinstance(problem, IntervalProblem):
+        posterior = sample_one_variable(key, DefaultFit(problem), run)
     else:
-        posterior = sample_compositions(key, data, sweeps, run)
+        posterior = sample_compositions(key, problem, sweeps, run)
     if not is_traced(posterior):
-        for problem in posterior.problems():
-            warnings.warn(problem, RuntimeWarning, stacklevel=2)
+        for message in posterior.problems():
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
     return posterior
 
 
 def _under_prior(
     key: Array,
-    data: Any,
+    problem: Problem,
     order: int | None,
     prior: Prior,
     sampler: str,
@@ -116,32 +121,36 @@ def _under_prior(
     run: Run,
 ) -> Posterior:
     """The paper's model."""
-    if data.constraints and order is None:
-        order, data = _order_for_constraints(data, prior)
-    shares = to_shares(data.sample)
+    if problem.constraints and order is None:
+        order, problem = _order_for_constraints(problem, prior)
+    shares = to_shares(problem.unit_sample)
     traced = is_traced(jnp.copy(key), shares, prior.concentration)
     run = run._replace(progress=run.progress and not traced)
-    kind = "interval" if isinstance(data, IntervalData) else "simplex"
+    kind = "interval" if isinstance(problem, IntervalProblem) else "simplex"
     top = as_order(
         order if order is not None else prior.max_order or choose_max_order(shares, kind),
-        data.largest_order,
+        problem.constraint_set.largest_order,
     )
-    fitted = kind == "simplex" and order is None and prior.fits_base(data.parts)
-    measure = fit_base(shares, top) if fitted else read_base(prior.base, data)
-    components = count_components(top, data.parts)
+    fitted = kind == "simplex" and order is None and prior.fits_base(problem.domain.parts)
+    measure = fit_base(shares, top) if fitted else read_base(prior.base, problem.domain)
+    components = count_components(top, problem.domain.parts)
     listed = order is not None and sampler != "gibbs" and components <= MAX_NUTS_COMPONENTS
-    listed = listed and len(shares.values) * components <= model.MAX_TABLE
-    if data.constraints and not listed:
+    listed = listed and len(shares.values) * components <= MAX_TABLE
+    if problem.constraints and not listed:
         raise ValueError(
             f'Constraints need sampler="nuts" or "auto" at a fixed order, with at most '
-            f"{MAX_NUTS_COMPONENTS:,} components and {model.MAX_TABLE:,} rows times components."
+            f"{MAX_NUTS_COMPONENTS:,} components and {MAX_TABLE:,} rows times components."
         )
-    limits, status = model.feasible_rows(data, top)
-    template = data.template(listed)
+    limits, status = model.feasible_rows(problem, top)
+    template = problem.domain.template(listed)
     dtype = jax.tree.leaves(template)[0].dtype
-    log_base = data.base_log_likelihood()
+    log_base = problem.base_log_likelihood()
     with jax.enable_x64():
-        arrays = data.given.values, shares.values, log_base - len(shares.values) * shares.log_width
+        arrays = (
+            problem.sample.values,
+            shares.values,
+            log_base - len(shares.values) * shares.log_width,
+        )
         rows, points, log_units = (array.astype(dtype) for array in arrays)
     known = Known(template, rows, status, log_units)
 
@@ -157,14 +166,20 @@ def _under_prior(
     return dataclasses.replace(posterior, max_order=top)
 
 
-def _order_for_constraints(data: Any, prior: Prior) -> tuple[int, Any]:
+def _order_for_constraints(problem: Problem, prior: Prior) -> tuple[int, Problem]:
     """Twice the default fit's order, which leaves the weights room to vary, and its data."""
-    most = order_with(MAX_NUTS_COMPONENTS + 1, data.parts) - 1
+    most = order_with(MAX_NUTS_COMPONENTS + 1, problem.domain.parts) - 1
     most = min(most, prior.max_order or most)
-    if not is_traced(data.sample, data.constraints) and not is_traced(
-        order := order_of_default(data)
+    if not is_traced(problem.unit_sample, problem.constraints) and not is_traced(
+        order := order_of_default(problem)
     ):
-        if order > _NARROW_ORDER and isinstance(data, IntervalData) and data.base is None:
-            return _order_for_constraints(data.on_base("fitted"), prior)
-        return min(most, 2 * int(order) + 4), data
-    return min(most, prior.max_order or order_with(_TRACED_COMPONENTS, data.parts)), data
+        if (
+            order > _NARROW_ORDER
+            and isinstance(problem, IntervalProblem)
+            and problem.domain.base is None
+        ):
+            return _order_for_constraints(over_fitted_base(problem), prior)
+        return min(most, 2 * int(order) + 4), problem
+    return min(
+        most, prior.max_order or order_with(_TRACED_COMPONENTS, problem.domain.parts)
+    ), problem

@@ -1,6 +1,5 @@
 """Constraints on a composition, as rows whose entries can be had for any Dirichlet component."""
 
-import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -11,25 +10,23 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxbern.constraints.moments import Constraint, Expectation, Mean
-from jaxbern.constraints.reading import read_limits
-from jaxbern.constraints.rows import LARGEST_ENTRY, LEAST_TOLERANCE
+from jaxbern.constraints.constraint import LARGEST_ENTRY, LEAST_TOLERANCE, Constraint
+from jaxbern.constraints.moments import Expectation, Mean
 from jaxbern.constraints.shapes import Shape
 from jaxbern.distributions.dirichlets import atom_means
-from jaxbern.inputs.compositions import Compositions
-from jaxbern.numerics.arrays import Numbers, as_scalar
+from jaxbern.domains.simplex import LabelledSimplex
+from jaxbern.numerics.arrays import Numbers, namespace
 from jaxbern.numerics.closures import as_pytree
-from jaxbern.numerics.frames import Labels, read_labelled
+from jaxbern.numerics.frames import read_labelled
 from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
 from jaxbern.numerics.precision import rounding
+from jaxbern.numerics.records import Record
 from jaxbern.polynomials import cubature
 from jaxbern.polynomials.closure import row_sums, sums_to
 from jaxbern.solvers.simplex_qp import Rows
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Measure:
+class Measure(Record):
     """The rows' entries for any components, in the precision of those."""
 
     functions: list[tuple[Partial, Partial]]
@@ -49,7 +46,7 @@ class CompositionRows(NamedTuple):
     """For each constraint, whether its numbers make sense."""
 
 
-class _Target(NamedTuple):
+class _Bounds(NamedTuple):
     """Bounds on some rows, before they are divided by their unit."""
 
     lower: Numbers
@@ -61,8 +58,7 @@ class _Target(NamedTuple):
 
 def composition_rows(
     constraints: list[Constraint],
-    sample: Compositions,
-    labels: Labels,
+    domain: LabelledSimplex,
     order: int,
     at_points: bool = False,
 ) -> CompositionRows:
@@ -71,32 +67,27 @@ def composition_rows(
     The entries are for Dirichlet components, or else `at_points` of the simplex.
     """
     functions, targets = [], []
-    for constraint in constraints:
+    for constraint in (each for given in constraints for each in _as_built_in(given, domain)):
         if isinstance(constraint, Mean):
-            functions.append((Partial(atom_means), Partial(atom_means)))
-            targets.append(_read_mean(constraint, sample, labels))
-        elif isinstance(constraint, Expectation):
-            pair, target = _read_expectation(constraint, sample, order, at_points)
-            functions.append(pair)
-            targets.append(target)
-        elif isinstance(constraint, Shape):
-            raise ValueError(f"{constraint} is a shape of one variable, and not of compositions.")
-        else:
-            raise ValueError(
-                f"Compositions take Mean and Expectation, not {constraint}. State it as an "
-                "Expectation, such as of (y[0] - mean) ** 2 or of y[0] <= value."
+            pair, target = (
+                (Partial(atom_means), Partial(atom_means)),
+                _read_mean(constraint, domain),
             )
+        else:
+            pair, target = _read_expectation(constraint, domain, order, at_points)
+        functions.append(pair)
+        targets.append(target)
     with jax.enable_x64():
         units, bounds, valid = _scale_lanes(targets)
     return CompositionRows(Measure(functions, units), bounds, valid)
 
 
-def least_order(constraint: Mean, sample: Compositions, labels: Labels) -> float:
+def least_order(constraint: Mean, domain: LabelledSimplex) -> float:
     """The least order that can meet a concrete `Mean`, or infinity.
 
     Order m reaches the means whose parts are all at least 1 / (m + parts - 1).
     """
-    lower, upper, _, eps = map(np.asarray, _read_mean(constraint, sample, labels))
+    lower, upper, _, eps = map(np.asarray, _read_mean(constraint, domain))
     slack = max(float(eps), LEAST_TOLERANCE)
     lower = np.sort(np.maximum(lower, 0))
     # The floor may lift the k least of the lower bounds only as far as the others leave room.
@@ -107,12 +98,35 @@ def least_order(constraint: Mean, sample: Compositions, labels: Labels) -> float
     return max(1, math.ceil(1 / floor) - len(lower) + 1)
 
 
-def _read_mean(constraint: Mean, sample: Compositions, labels: Labels) -> _Target:
-    parts = sample.values.shape[1]
+def _as_built_in(constraint: Constraint, domain: LabelledSimplex) -> list[Mean | Expectation]:
+    """Whatever is linear in a density is the expectation of its value at a point mass."""
+    if isinstance(constraint, Mean | Expectation):
+        return [constraint]
+    if isinstance(constraint, Shape):
+        raise ValueError(f"{constraint} is a shape of one variable, and not of compositions.")
+    centre = jnp.full(domain.parts, 1 / domain.parts, domain.dtype)
+    rows = constraint.at_points(centre) if constraint.fits_compositions else []
+    if not rows or any(np.ndim(row.entries) for row in rows):
+        raise ValueError(
+            f"Compositions take Mean and Expectation, not {constraint}. State it as an "
+            "Expectation, such as of (y[0] - mean) ** 2 or of y[0] <= value."
+        )
 
-    def read(value: Any) -> Numbers:
+    def entry(row: int, y: Array) -> Array:
+        return constraint.at_points(y)[row].entries
+
+    return [
+        Expectation(functools.partial(entry, k), **row.limits._asdict())
+        for k, row in enumerate(rows)
+    ]
+
+
+def _read_mean(constraint: Mean, domain: LabelledSimplex) -> _Bounds:
+    parts = domain.parts
+
+    def read(value: Any, name: str) -> Numbers:
         free = None if value is constraint.value else 0.0 if value is constraint.at_least else 1.0
-        vector = read_labelled(value, "The target of Mean", labels, free)[0]
+        vector = read_labelled(value, name, domain.labels, free)[0]
         if vector.shape != (parts,):
             raise ValueError(
                 f"{constraint} needs all {parts} parts, not shape {vector.shape}. For the mean of "
@@ -120,14 +134,11 @@ def _read_mean(constraint: Mean, sample: Compositions, labels: Labels) -> _Targe
             )
         return vector
 
-    exact, *limits = read_limits(constraint, read)
-    eps = np.float64(rounding(sample.total.dtype, *jax.tree.leaves(limits)))
-    lower, upper = (
-        np.full(parts, default) if limit is None else limit
-        for limit, default in zip(limits, (-np.inf, np.inf), strict=True)
-    )
-    lower, upper = _as_shares(lower, upper, sample.total, exact=exact)
-    return _Target(lower, upper, None, eps)
+    limits = constraint.limits(read)
+    eps = np.float64(rounding(domain.dtype, *jax.tree.leaves(limits)))
+    lower, upper = (np.full(parts, end) if np.isscalar(end) else end for end in limits.given_ends())
+    lower, upper = _as_shares(lower, upper, domain.total, exact=limits.value is not None)
+    return _Bounds(lower, upper, None, eps)
 
 
 @numpy_or_lanes
@@ -144,14 +155,11 @@ def _as_shares(
 
 
 def _read_expectation(
-    constraint: Expectation, sample: Compositions, order: int, at_points: bool
-) -> tuple[tuple[Partial, Partial], _Target]:
+    constraint: Expectation, domain: LabelledSimplex, order: int, at_points: bool
+) -> tuple[tuple[Partial, Partial], _Bounds]:
     if not callable(constraint.function):
         raise ValueError(f"The first argument of {constraint} must be a function of y.")
-    dtype, parts = sample.total.dtype, sample.values.shape[1]
-    _, *limits = read_limits(
-        constraint, lambda value: as_scalar(value, "The target of Expectation")
-    )
+    dtype, parts, limits = domain.dtype, domain.parts, constraint.limits()
     one = jax.ShapeDtypeStruct((parts,), dtype)
     if at_points:
         at_one = as_pytree(lambda y: cubature.at_each(constraint.function, y[None]), one)
@@ -166,11 +174,8 @@ def _read_expectation(
     probe = functools.partial(cubature.quasi_random_values, constraint.function)
     spread = jax.vmap(probe)(jnp.asarray(probes, dtype))
     eps = np.float64(rounding(dtype, *jax.tree.leaves(limits)))
-    lower, upper = (
-        np.full(1, default) if limit is None else limit[None]
-        for limit, default in zip(limits, (-np.inf, np.inf), strict=True)
-    )
-    return (accurate, rough), _Target(lower, upper, spread, eps)
+    lower, upper = (namespace(end).atleast_1d(end) for end in limits.given_ends())
+    return (accurate, rough), _Bounds(lower, upper, spread, eps)
 
 
 def _for_each(function: Partial, alpha: Array) -> Array:
@@ -183,12 +188,12 @@ def _at_each(function: Partial, points: Array) -> Array:
 
 
 @jax.jit
-def _scale_lanes(targets: list[_Target]) -> tuple[Array, Rows, Array]:
+def _scale_lanes(targets: list[_Bounds]) -> tuple[Array, Rows, Array]:
     elements = sum(map(jnp.size, jax.tree.leaves(targets)))
     return each_lane(_scale, elements)(targets) if targets else _scale(targets)
 
 
-def _scale(targets: list[_Target]) -> tuple[Array, Rows, Array]:
+def _scale(targets: list[_Bounds]) -> tuple[Array, Rows, Array]:
     """Each row's unit, its bounds in that unit, and whether each constraint makes sense."""
     columns, valid = [jnp.zeros((4, 0))], []
     for target in jax.tree.map(lambda array: jnp.asarray(array, jnp.float64), targets):

@@ -1,59 +1,35 @@
 """Error messages for concrete constraints that a fit could not meet."""
 
 import bisect
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import numpy as np
 from scipy.optimize import linprog
 
-from jaxbern.constraints.moments import Expectation, Quantile, Variance
-from jaxbern.constraints.reading import Target
-from jaxbern.constraints.rows import Frame, rows_in_lanes
-from jaxbern.constraints.shapes import Unimodal
+from jaxbern.constraints.constraint import Constraint, Context, Target
+from jaxbern.constraints.moments import Variance
 from jaxbern.polynomials.elevation import padded_elevation_matrix
 from jaxbern.solvers.simplex_qp import Rows
 
+_ORDERS_SEARCHED = 500
+"""How far an error message looks for a feasible order."""
+
 _elevation = jax.jit(padded_elevation_matrix, static_argnums=(1, 2))
 
-_OWN_RULES: dict[type, str] = {
-    Variance: ", and a variance must be positive",
-    Quantile: ", and the probability must be strictly between 0 and 1 (and at least 1e-20)",
-    Expectation: ", and the function must be finite inside the support and stay within 1e20 times "
-    "the target (narrow the support, or give a base with lighter tails; if float32 overflows, set "
-    "jax_enable_x64)",
-}
 
-
-def explain_bad_target(constraints: list[Any], targets: list[Target], frame: Frame) -> str:
-    with jax.enable_x64():
-        valid = np.asarray(rows_in_lanes(targets, frame, 1)[1])
-    return explain_invalid(constraints, targets, valid)
-
-
-def explain_invalid(constraints: list[Any], targets: list[Target], valid: np.ndarray) -> str:
+def explain_invalid(constraints: list[Constraint], targets: list[Target], valid: jax.Array) -> str:
     """Name the first constraint whose numbers make no sense."""
     # A bad mean spoils a variance's row too, so blame the variance last.
-    index = min(np.flatnonzero(~valid), key=lambda k: isinstance(constraints[k], Variance))
-    if isinstance(constraints[index], Unimodal):
-        return f"{constraints[index]} is not valid: the mode must lie in the support."
-    return (
-        f"{constraints[index]} is not valid: a target must be a finite number, at_least must not "
-        f"exceed at_most{_OWN_RULES.get(targets[index].kind, '')}."
-    )
+    invalid = np.flatnonzero(~np.asarray(valid))
+    index = min(invalid, key=lambda k: isinstance(constraints[k], Variance))
+    return f"{constraints[index]} is not valid: {targets[index].constraint.rule}."
 
 
-def explain_infeasible(
-    constraints: list[Any],
-    targets: list[Target],
-    frame: Frame,
-    order: int,
-    limit: int,
-    ends: tuple[Any, Any],
-) -> str:
-    """Say which order above `order`, up to `limit`, is the least that meets the constraints."""
-    with jax.enable_x64():
-        rows = jax.tree.map(np.asarray, rows_in_lanes(targets, frame, limit)[0])
+def explain_infeasible(context: Context, rows_at: Callable[[int], Rows], order: int) -> str:
+    """Say which order above `order` is the least that meets the constraints."""
+    limit = max(order, _ORDERS_SEARCHED)
+    rows = jax.tree.map(np.asarray, rows_at(limit))
 
     def is_feasible(order: int) -> bool:
         with jax.enable_x64():
@@ -64,8 +40,8 @@ def explain_infeasible(
     orders = range(order + 1, limit + 1)
     least = bisect.bisect(orders, False, key=is_feasible)
     problem = (
-        f"{', '.join(map(str, constraints))} cannot be met on the support "
-        f"({ends[0]:g}, {ends[1]:g}) at order {order}"
+        f"{', '.join(map(str, context.constraints))} cannot be met on the support "
+        f"{context.domain} at order {order}"
     )
     if least < len(orders):
         return f"{problem}. The least feasible order is {orders[least]}."

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,15 +11,18 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbern.constraints.domains.reading import read_domain
-from jaxbern.constraints.moments import Constraint, Constraints, Mean
-from jaxbern.constraints.reading import list_constraints
+from jaxbern.constraints.constraint import Constraint, Constraints
+from jaxbern.constraints.moments import Mean
+from jaxbern.constraints.on_domains import list_constraints, on_domain
 from jaxbern.distributions.parameters import read_values
-from jaxbern.inputs.compositions import Simplex
+from jaxbern.domains.interval import Interval
+from jaxbern.domains.reading import Domain, Support, read_domain
+from jaxbern.domains.simplex import Simplex
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_order, is_traced
 from jaxbern.numerics.derivatives import gate
 from jaxbern.numerics.frames import has_labels
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER, order_of
@@ -28,8 +31,9 @@ from jaxbern.solvers.simplex_qp import Rows
 from jaxbern.solvers.tilt import tilt
 
 
+@entry_point
 def softmax_weights(
-    logits: ArrayLike, support: Any, constraints: Constraints = (), *, log: bool = False
+    logits: ArrayLike, support: Support, constraints: Constraints = (), *, log: bool = False
 ) -> Array:
     """softmax(logits + A' y), with y such that the constraints' rows A hold exactly.
 
@@ -50,8 +54,9 @@ def softmax_weights(
     return _constrain(tilt, read_values(logits, logits=True), support, constraints, log)
 
 
+@entry_point
 def project_weights(
-    values: ArrayLike, support: Any, constraints: Constraints = (), *, log: bool = False
+    values: ArrayLike, support: Support, constraints: Constraints = (), *, log: bool = False
 ) -> Array:
     """The weights nearest `values`, in Euclidean distance, that meet the constraints.
 
@@ -66,21 +71,23 @@ def project_weights(
     return _constrain(project, numbers, support, constraints, log)
 
 
-def reachable_means(order: int, support: Any) -> tuple[Array, Array]:
+@entry_point
+def reachable_means(order: int, support: Support) -> tuple[Array, Array]:
     """The least and the greatest mean of any density of `order`; on a simplex, of each part."""
     if isinstance(support, Simplex):
         least = jnp.full(
             support.parts, 1 / (as_order(order, MAX_SIMPLEX_ORDER) + support.parts - 1)
         )
         return least, order * least
-    sample = read_domain(support, [], float_dtype()).sample
-    margin = (sample.high - sample.low) / (as_order(order, MAX_ORDER) + 1)
-    margin = jnp.where(sample.status == Status.OK, margin, jnp.nan)
-    return sample.low + margin, sample.high - margin
+    domain = read_domain(support, float_dtype())
+    assert isinstance(domain, Interval)
+    margin = (domain.high - domain.low) / (as_order(order, MAX_ORDER) + 1)
+    margin = jnp.where(domain.status == Status.OK, margin, jnp.nan)
+    return domain.low + margin, domain.high - margin
 
 
 def _constrain(
-    solver: Callable[..., Any], values: Numbers, support: Any, given: Constraints, log: bool
+    solver: Callable[..., Any], values: Numbers, support: Support, given: Constraints, log: bool
 ) -> Array:
     constraints = list_constraints(given)
     values = values.astype(float_dtype(values))
@@ -95,11 +102,15 @@ def _constrain(
             f"and the targets, {shapes}."
         ) from None
 
+    def read(arrays: Sequence[Numbers]) -> tuple[Domain, list[Constraint]]:
+        own_support, listed = arguments(arrays)
+        return read_domain(own_support, values.dtype), listed
+
     def of_rows(values: Numbers, *arrays: Numbers) -> tuple[Array, Array]:
-        domain = read_domain(*arguments(arrays), values.dtype)
-        rows, valid = domain.listed_rows(order)
+        domain, listed = read(arrays)
+        rows, valid = on_domain(domain, listed).rows(order)
         with jax.enable_x64():
-            return _apply(solver, log, values, rows, valid, domain.sample.status)
+            return _apply(solver, log, values, rows, valid, domain.status)
 
     arrays = [
         jnp.broadcast_to(array, batch + array.shape[array.ndim - rank :]) for array, rank in varying
@@ -116,17 +127,17 @@ def _constrain(
     index = tuple(np.argwhere(np.asarray(status))[0].tolist())
     where = f"At batch index {list(index)}: " if index else ""
     own, failure = np.asarray(values)[index], Status(int(status[index]))
-    domain = read_domain(*arguments([np.asarray(a)[index] for a in arrays]), values.dtype)
+    failed = on_domain(*read([np.asarray(a)[index] for a in arrays]))
     if failure == Status.NOT_FINITE:
         rule = "finite" if solver is project else "free of NaN and +inf, and not all -inf"
         raise ValueError(f"{where}The first argument must be {rule}.")
     if failure == Status.INFEASIBLE and np.isinf(own).any():
         raise ValueError(f"{where}The components with finite logits cannot meet {constraints}.")
-    raise ValueError(where + domain.explain(failure, order))
+    raise ValueError(where + failed.explain(failure, order))
 
 
 def _batched_arguments(
-    support: Any, constraints: list[Constraint]
+    support: Support, constraints: list[Constraint]
 ) -> tuple[list[tuple[Numbers, int]], Callable[[Any], tuple[Any, list[Constraint]]]]:
     """The ends and targets that have batch axes, each with its own rank, and a way to set them."""
     ends = dict(enumerate(support)) if isinstance(support, tuple | list) else {}

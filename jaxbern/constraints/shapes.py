@@ -1,97 +1,118 @@
-"""Promises about the shape of one variable's density, as rows on its weights.
+"""Promises about the shape of one variable's density."""
 
-A Bernstein density rises, bends and turns no more than its weights do, so a shape of the weights is
-one of the density.
-"""
+from typing import ClassVar
 
-import dataclasses
-
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbern.polynomials.bases import basis
+from jaxbern.constraints.constraint import Constraint, Context, RowMaker
+from jaxbern.domains.interval import Interval
+from jaxbern.numerics.arrays import Numbers, as_scalar
+from jaxbern.numerics.records import static
+from jaxbern.solvers.simplex_qp import Rows
 
 MAX_SHAPE_ORDER = 500
+"""A shape has a row for each weight, and the solver's work grows as their number cubed."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Shape:
+class Shape(Constraint):
     """What all the shapes are."""
 
+    fits_compositions = False
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Increasing(Shape):
+    def tail_power(self, far: Numbers) -> None:
+        return None
+
+    def require_possible(self, domain: Interval, has_base: bool) -> None:
+        if domain.own_base:
+            raise ValueError(f"{self} cannot be promised over your own base. Leave base out.")
+        if obstacle := self._obstacle(domain, has_base):
+            raise ValueError(obstacle)
+
+    def _obstacle(self, domain: Interval, has_base: bool) -> str | None:
+        return None
+
+
+class _Monotone(Shape):
+    sign: ClassVar[int]
+
+    def rows(self, components: RowMaker) -> list[Rows]:
+        return components.derivative_rows(self.sign, 1)
+
+    def _obstacle(self, domain: Interval, has_base: bool) -> str | None:
+        end, is_open = ("high", domain.open_high) if self.sign > 0 else ("low", domain.open_low)
+        if is_open:
+            return f"No density is {self} without a finite {end} end. Give one in support."
+        return None
+
+
+class _Curved(Shape):
+    sign: ClassVar[int]
+
+    def rows(self, components: RowMaker) -> list[Rows]:
+        return components.derivative_rows(self.sign, 2)
+
+    def _obstacle(self, domain: Interval, has_base: bool) -> str | None:
+        if has_base or any(domain.opened):
+            return f"{self} needs a finite support, (low, high), and no base."
+        return None
+
+
+class Increasing(_Monotone):
     """The density never falls. It needs a finite high end."""
 
+    sign = 1
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Decreasing(Shape):
+
+class Decreasing(_Monotone):
     """The density never rises. It needs a finite low end."""
 
+    sign = -1
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Convex(Shape):
+
+class Convex(_Curved):
     """The density is convex on a finite support."""
 
+    sign = 1
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Concave(Shape):
+
+class Concave(_Curved):
     """The density is concave on a finite support."""
 
+    sign = -1
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+
 class Symmetric(Shape):
     """About an interval's middle. On the whole line, about a given mean or mode, or the median."""
 
+    def rows(self, components: RowMaker) -> list[Rows]:
+        return components.symmetry_rows()
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+    def _obstacle(self, domain: Interval, has_base: bool) -> str | None:
+        if domain.open_low != domain.open_high:
+            return f"No density is {self} on a half-line. Give both ends, or neither."
+        return None
+
+
 class Unimodal(Shape):
     """The density rises to `mode` and then falls. Without one, the data say where."""
 
     mode: ArrayLike | None = None
 
+    def read(self, context: Context) -> Constraint:
+        mode = context.centre if self.mode is None else as_scalar(self.mode, "The mode")
+        pinned = self.mode is not None or context.domain.base is not None
+        return _Peak(context.to_unit(mode), pinned)
 
-def _differences(order: int, times: int) -> np.ndarray:
-    return np.diff(np.eye(order), times, axis=0)
-
-
-SIGNS: dict[type, tuple[int, int]] = {
-    Increasing: (1, 1),
-    Decreasing: (-1, 1),
-    Convex: (1, 2),
-    Concave: (-1, 2),
-}
-"""The sign of a derivative, and which derivative it is."""
+    def named_values(self) -> list[ArrayLike | None]:
+        return [self.mode]
 
 
-def signed_rows(shape: type, order: int) -> np.ndarray:
-    """Rows that must not be negative."""
-    sign, derivative = SIGNS[shape]
-    return sign * _differences(order, derivative)
+class _Peak(Shape):
+    mode: Numbers | None
+    pinned: bool = static()
+    """Whether the slope is zero at the mode itself."""
 
+    rule = "the mode must lie in the support"
 
-def symmetry_rows(order: int) -> np.ndarray:
-    """Rows that must be zero."""
-    return (np.eye(order) - np.eye(order)[::-1])[: order // 2]
-
-
-def mode_rows(mode: Array, order: int, pinned: bool) -> tuple[Array, Array]:
-    """Rows that must not be negative, and one that must be zero, for a mode on the unit scale.
-
-    The weights rise before the mode and fall after it, and the step nearest it may do either. If
-    `pinned`, the slope is zero at the mode itself.
-    """
-    inside, steps = (mode > 0) & (mode < 1), _differences(order, 1)
-    signs = jnp.sign(jnp.round(mode * (order - 2)) - np.arange(order - 1))
-    signs = jnp.where(inside, signs, 2 * mode - 1)
-    slope = basis(mode, order - 1) @ steps / order if order > 1 else jnp.zeros(1)
-    return jax.lax.stop_gradient(signs)[:, None] * steps, jnp.where(inside & pinned, slope, 0.0)
+    def rows(self, components: RowMaker) -> list[Rows]:
+        return components.mode_rows(self.mode, self.pinned)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbern.inputs.sample import Sample
+from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers
 
 _NEIGHBOURS = 10

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxbern.data import ties
 from jaxbern.data.distinct import Distinct, find_distinct
-from jaxbern.inputs.sample import Sample
+from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers, is_traced, without_derivative
 from jaxbern.numerics.lanes import numpy_or_lanes
 

@@ -4,14 +4,18 @@ Rounding gives a value about as many rows as its neighbours. A heap has more, as
 round numbers, and so there are other heaps like it. A point mass stands out from both.
 """
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from jaxbern.data.distinct import Neighbours
-from jaxbern.inputs.sample import Sample
+from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
+
+MassChoice: TypeAlias = Literal["auto"] | ArrayLike | Collection[float]
 
 MOST_POINT_MASSES = 16
 """More values than this that stand out alike are heaps."""
@@ -40,7 +44,7 @@ _CHANCE_TIES = 0.1
 """The rate of ties that is allowed for where the neighbours have none."""
 
 
-def read_named_masses(point_masses: Any, sample: Sample | None) -> Numbers | None:
+def read_named_masses(point_masses: MassChoice, sample: Sample | None) -> Numbers | None:
     """Their values, or None for `"auto"`. `sample` is None for a fit that takes no point masses."""
     if isinstance(point_masses, str) and point_masses == "auto":
         return None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,9 @@ _UPPER_TAILS: dict[type, Callable[[Any, Array], Array]] = {
     dist.Pareto: lambda d, x: (d.scale / x) ** d.alpha,
 }
 """NumPyro's distributions have no survival function, and 1 - cdf stops at the rounding of 1."""
+
+
+Base: TypeAlias = dist.Distribution | SinhLogistic | Spline
 
 
 class Cut(NamedTuple):

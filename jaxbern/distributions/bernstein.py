@@ -9,13 +9,15 @@ from numpyro.distributions import constraints
 
 from jaxbern.distributions import unit
 from jaxbern.distributions.bases import ends_of, read_base
-from jaxbern.distributions.interval import IntervalMixture, open_uniform, unit_quantile
+from jaxbern.distributions.on_interval import IntervalMixture, open_uniform, unit_quantile
 from jaxbern.distributions.parameters import choose_values, read_parameters
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.evaluation import evaluate, log_evaluate
 from jaxbern.polynomials.points import Point
 
 
+@entry_point
 class Bernstein(IntervalMixture):
     """A mixture of Beta densities on [low, high]. With u = (x - low) / (high - low) and order m,
 

@@ -10,13 +10,15 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbern.distributions import dirichlets
-from jaxbern.distributions.interval import IntervalMixture
+from jaxbern.distributions.on_interval import IntervalMixture
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.dirichlet_evaluation import mixture
 from jaxbern.polynomials.incomplete_beta import beta_tails
 from jaxbern.polynomials.points import Point
 from jaxbern.solvers.roots import increasing_root
 
 
+@entry_point
 class BetaMixture(IntervalMixture):
     """A mixture of Beta densities on [low, high], with the methods of `Bernstein`.
 

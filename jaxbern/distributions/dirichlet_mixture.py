@@ -10,14 +10,16 @@ from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
 from jaxbern.distributions.beta_mixture import BetaMixture
+from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.distributions.parameters import as_leaf, choose_values, not_positive, read_values
 from jaxbern.distributions.parts import Groups, sum_groups
-from jaxbern.distributions.simplex import SimplexMixture
 from jaxbern.numerics.arrays import Numbers, as_numbers
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.lattices import as_parts
 
 
+@entry_point
 class DirichletMixture(SimplexMixture):
     """pdf(y) = sum_k weights_k Dirichlet(y | concentration_k).
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbern.distributions.bases import ends_of
-from jaxbern.distributions.interval import IntervalMixture
+from jaxbern.distributions.on_interval import IntervalMixture
 from jaxbern.numerics.arrays import Numbers
 
 

@@ -13,12 +13,13 @@ from numpyro.distributions import constraints
 
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
-from jaxbern.distributions.interval import IntervalMixture
+from jaxbern.distributions.on_interval import IntervalMixture
+from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.distributions.parameters import choose_values, read_values
 from jaxbern.distributions.parts import Groups, sum_groups
-from jaxbern.distributions.simplex import SimplexMixture
 from jaxbern.numerics.arrays import Numbers, as_order
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.dirichlet_evaluation import mixture
 from jaxbern.polynomials.horner import Polynomial
@@ -35,6 +36,7 @@ from jaxbern.polynomials.lattices import (
 )
 
 
+@entry_point
 class SimplexBernstein(SimplexMixture):
     """pdf(y) = sum_alpha weights_alpha Dirichlet(y | alpha), over `lattice(order, parts)`.
 

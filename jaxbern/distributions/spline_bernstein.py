@@ -10,12 +10,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbern.distributions.bernstein import Bernstein
-from jaxbern.distributions.interval import open_uniform
+from jaxbern.distributions.on_interval import open_uniform
 from jaxbern.distributions.spline import Spline
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.quadrature import divergence, off_the_ends
 
 
+@entry_point
 class SplineBernstein(Bernstein):
     """A `Bernstein` with equal weights over a spline base, and so that base itself.
 

@@ -7,8 +7,10 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform
 
 from jaxbern.distributions.foreign import continuous_of
+from jaxbern.numerics.promotion import entry_point
 
 
+@entry_point
 class CdfTransform(Transform):
     """x -> density.cdf(x), from the support onto the unit interval, for flows and copulas.
 

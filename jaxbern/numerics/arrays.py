@@ -25,6 +25,11 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def on_host(array: Numbers) -> Numbers:
+    """A NumPy array, unless it is traced."""
+    return array if is_traced(array) else np.asarray(array)
+
+
 def is_float(array: Numbers) -> bool:
     return jnp.issubdtype(array.dtype, jnp.floating)
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxbern.numerics.arrays import is_float, is_traced, moves
 from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.promotion import entry_point
 
 
 def gate(ok: Array, tree: Any) -> Any:
@@ -59,7 +60,7 @@ def _attach_jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> An
     return _attach(function, *primals), change
 
 
-_attach.defjvp(_attach_jvp, symbolic_zeros=True)
+_attach.defjvp(entry_point(_attach_jvp), symbolic_zeros=True)
 
 
 @jax.custom_jvp

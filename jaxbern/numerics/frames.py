@@ -1,13 +1,20 @@
 """Labelled parts: the columns of a data frame, the keys of a mapping, the index of a Series."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import narwhals
 import numpy as np
+from jax.typing import ArrayLike
+from narwhals.dependencies import is_into_dataframe
+from narwhals.typing import IntoFrame, IntoSeries
 
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced, namespace
 
 Labels: TypeAlias = tuple[str, ...] | None
+
+Table: TypeAlias = ArrayLike | Sequence | Mapping | IntoFrame | IntoSeries
+"""Numbers as users hold them."""
 
 
 def read_labelled(
@@ -75,21 +82,17 @@ def labelled_like(original: Any, values: Numbers, extra_label: str) -> Any:
         as_labels(keys, f"With {extra_label!r} appended, the result")
     if isinstance(original, Mapping):
         return {key: values[..., part] for part, key in enumerate(keys)}
-    if not hasattr(original, "columns"):
+    if not is_into_dataframe(original):
         return type(original)(np.asarray(values), index=keys)
     columns = dict(zip(keys, np.asarray(values).T, strict=True))
     if has_index(original):
         return type(original)(columns, index=original.index)
-    if hasattr(type(original), "from_pydict"):
-        return type(original).from_pydict(columns)
-    return type(original)(columns)
+    return narwhals.from_dict(columns, backend=narwhals.get_native_namespace(original)).to_native()
 
 
 def _keys(value: Any) -> list[Any]:
-    if hasattr(type(value), "column_names"):
-        return list(value.column_names)
-    if hasattr(value, "columns"):
-        return list(value.columns)
-    if hasattr(value, "_asdict"):
-        return list(value._fields)
-    return list(value.keys()) if isinstance(value, Mapping) or has_index(value) else []
+    if isinstance(value, Mapping) or has_index(value):
+        return list(value.keys())
+    if is_into_dataframe(value):
+        return narwhals.from_native(value).columns
+    return list(getattr(value, "_fields", ()))

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from jaxbern.numerics.promotion import entry_point
+
 
 @custom_vmap
 def _whitenings(matrices: Array) -> Array:
@@ -23,6 +25,7 @@ def _whitenings(matrices: Array) -> Array:
 
 
 @_whitenings.def_vmap
+@entry_point
 def _whitening_vmap(size: int, batched: Any, matrices: Array) -> tuple[Array, bool]:
     return _whitenings(matrices), batched[0]
 
@@ -41,6 +44,7 @@ def invert_definite(matrices: Array) -> Array:
 
 
 @invert_definite.defjvp
+@entry_point
 def _invert_definite_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     inverses = invert_definite(*primals)
     return inverses, -inverses @ tangents[0] @ inverses

@@ -8,7 +8,7 @@ whatever order, its inside is only ever traced and lowered with float64 on.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,9 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxbern.numerics.arrays import is_float, is_traced
 from jaxbern.numerics.chunks import common_length, in_chunks
+from jaxbern.numerics.promotion import entry_point
+
+Result = TypeVar("Result")
 
 _LANES = "jaxbern_lanes"
 
@@ -46,7 +49,7 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: _call(function, None, *lax.stop_gradient(args))
 
 
-def numpy_or_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+def numpy_or_lanes(function: Callable[..., Result]) -> Callable[..., Result]:
     """Call `function(xp, *arrays, **static)` with NumPy, or by `each_lane` if anything is traced.
 
     NumPy compiles nothing for a new size of data.
@@ -57,11 +60,19 @@ def numpy_or_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
         elements = sum(leaf.size for leaf in jax.tree.leaves(arrays))
         return each_lane(functools.partial(function, jnp, **dict(static)), 2 * elements)(*arrays)
 
+    return numpy_or(function, on_lanes)
+
+
+def numpy_or(
+    function: Callable[..., Result], on_tracers: Callable[..., Result]
+) -> Callable[..., Result]:
+    """`function` with NumPy, or else `on_tracers(static items, *arrays)` in float64."""
+
     @functools.wraps(function)
-    def call(*arrays: Any, **static: Any) -> Any:
+    def call(*arrays: Any, **static: object) -> Result:
         if is_traced(arrays):
             with jax.enable_x64():
-                return on_lanes(tuple(static.items()), *arrays)
+                return on_tracers(tuple(static.items()), *arrays)
         with np.errstate(all="ignore"):
             return function(np, *jax.tree.map(np.asarray, arrays), **static)
 
@@ -125,7 +136,10 @@ def _lower(context: Any, *values: Any, work: _Work) -> Any:
     return mlir.lower_fun(work.traced, multiple_results=True)(context, *values)
 
 
-def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, work: _Work) -> Any:
+def _batch(mapped: Any, arrays: Sequence[Array], axes: Sequence[int | None], *, work: _Work) -> Any:
+    if all(axis is None for axis in axes):
+        results = _lanes.bind(*arrays, work=work)
+        return results, [None] * len(results)
     arrays = [
         a[None] if axis is None else jnp.moveaxis(a, axis, 0)
         for a, axis in zip(arrays, axes, strict=True)
@@ -185,6 +199,7 @@ def _transpose(cotangents: Sequence[Any], *inputs: Any, work: _Work) -> list[Arr
 
 
 def _in_float64(rule: Callable[..., Any]) -> Callable[..., Any]:
+    @entry_point
     def wide_rule(*args: Any, **parameters: Any) -> Any:
         with jax.enable_x64():
             return rule(*args, **parameters)
@@ -197,6 +212,6 @@ _lanes.multiple_results = True
 _lanes.def_impl(_in_float64(_evaluate))
 _lanes.def_abstract_eval(_in_float64(_shapes))
 mlir.register_lowering(_lanes, _in_float64(_lower))
-batching.primitive_batchers[_lanes] = _in_float64(_batch)
+batching.fancy_primitive_batchers[_lanes] = _in_float64(_batch)
 ad.primitive_jvps[_lanes] = _in_float64(_differentiate)
 ad.primitive_transposes[_lanes] = _in_float64(_transpose)

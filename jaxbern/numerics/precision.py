@@ -18,6 +18,10 @@ COARSEST_GRID = 1e-4
 """The widest spacing of floats, as a share of a support's width, that still resolves it."""
 
 
+TINY = 1e-300
+"""Keeps a divisor or a logarithm's argument above 0 in float64, and changes no other number."""
+
+
 def float_dtype(*arrays: Numbers) -> np.dtype:
     """The precision of a result: that of the floating `arrays`, or else JAX's default."""
     floats = [array.dtype for array in arrays if is_float(array)]
@@ -77,3 +81,8 @@ def explain_unresolved(low: Numbers, high: Numbers, dtype: np.dtype) -> str:
 def cast_floats(tree: Any, dtype: Any) -> Any:
     """`tree`, with its floating arrays in this precision."""
     return jax.tree.map(lambda each: each.astype(dtype) if is_float(each) else each, tree)
+
+
+def widen(tree: Any) -> Any:
+    """`tree`, with all its arrays in float64. Only for use inside a lane."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float64), tree)

@@ -1,6 +1,7 @@
 """Faults: raised where values are concrete, reported as a status where they are traced."""
 
 import enum
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from jax import lax
 
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.derivatives import with_derivative
+from jaxbern.numerics.lanes import Result, numpy_or
 
 
 class Status(enum.IntEnum):
@@ -81,11 +83,21 @@ def first_failure(earlier: Numbers, later: Numbers) -> Numbers:
     return jnp.where(earlier != Status.OK, earlier, later).astype(jnp.int32)
 
 
-def check_traced(check: Callable[..., Any], *arrays: Any) -> Any:
-    """`check(*arrays)`, a result with a `status`. It has a zero derivative unless that is OK."""
-    result = check(*lax.stop_gradient(arrays))
-    elements = jax.tree.leaves(arrays)[0].size
-    return with_derivative(result, result.status == Status.OK, check, *arrays, elements=elements)
+def checked(check: Callable[..., Result]) -> Callable[..., Result]:
+    """Call `check(xp, *arrays, **static)`, whose result has a `status`.
+
+    Concrete arrays go through NumPy, and a fault raises. Traced ones go through `jax.numpy` in
+    float64, and the result has a zero derivative unless its status is OK.
+    """
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def on_tracers(static: tuple[tuple[str, object], ...], *arrays: Any) -> Result:
+        function: Callable[..., Any] = functools.partial(check, jnp, **dict(static))
+        result = function(*lax.stop_gradient(arrays))
+        ok, elements = result.status == Status.OK, jax.tree.leaves(arrays)[0].size
+        return with_derivative(result, ok, function, *arrays, elements=elements)
+
+    return numpy_or(check, on_tracers)
 
 
 def judge_targets(earlier: Numbers, valid: Numbers) -> Numbers:

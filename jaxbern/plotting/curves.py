@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxbern.distributions.foreign import continuous_of, log_density, masses_of, support_of
-from jaxbern.draws import Draws
+from jaxbern.fitting.draws import Draws
 from jaxbern.plotting.canvas import DATA_COLOUR, add_legend, name_axes
 
 _MOST_CURVES = 100

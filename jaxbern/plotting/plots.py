@@ -6,14 +6,15 @@ import numpy as np
 import numpyro.distributions as dist
 
 from jaxbern.bayes.posterior import Posterior
+from jaxbern.data.compositions import Simplex, read_compositions
+from jaxbern.data.weights import read_column
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
-from jaxbern.distributions.simplex import SimplexMixture
-from jaxbern.draws import Draws
-from jaxbern.estimation.result import Fit
-from jaxbern.inputs.compositions import Simplex, read_compositions
-from jaxbern.inputs.weights import read_column
+from jaxbern.distributions.on_simplex import SimplexMixture
+from jaxbern.fitting.draws import Draws
+from jaxbern.methods.result import Fit
 from jaxbern.numerics.arrays import as_numbers
 from jaxbern.numerics.frames import read_labelled
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.plotting import simplexes, summaries
 from jaxbern.plotting.canvas import make_axes, name_axes
 from jaxbern.plotting.curves import draw_curve
@@ -22,6 +23,7 @@ from jaxbern.studies.results import Comparison, Study
 MAX_PLOTTED_PARTS = 12
 
 
+@entry_point
 def plot(
     result: Any,
     data: Any = None,
@@ -103,9 +105,8 @@ def _plot_composition(
     if data is not None:
         rows, labels = read_labelled(data, "data", labels)
         rows = np.atleast_2d(rows)
-        rows = read_compositions(rows[~np.isnan(rows).any(axis=1)], Simplex(parts), None, None)[
-            0
-        ].values
+        complete = rows[~np.isnan(rows).any(axis=1)]
+        rows = read_compositions(complete, Simplex(parts), None, None)[1].values
     names = labels or [f"part {part}" for part in range(parts)]
     if parts == 2:
         ax = make_axes(ax)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxbern.numerics.frames import read_labelled
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.plotting.canvas import add_legend, name_axes
 from jaxbern.plotting.curves import draw_curve
 from jaxbern.polynomials.closure import close
@@ -15,6 +16,7 @@ _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
 _MOST_POINTS = 20_000
 
 
+@entry_point
 def ternary(y: Any, labels: Sequence[str] | None = None) -> np.ndarray:
     """Where `plot` draws compositions of three parts: shape `(..., 2)`, in any total.
 

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxbern.numerics.arrays import as_numbers, as_order
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials import dirichlet_evaluation
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.closure import locate, read_points
@@ -20,6 +21,7 @@ from jaxbern.polynomials.points import Point
 from jaxbern.polynomials.terms import terms
 
 
+@entry_point
 def basis(u: ArrayLike, order: int) -> Array:
     """Beta(u | j, order - j + 1) for j = 1..order, with shape `(*u.shape, order)`.
 
@@ -28,11 +30,13 @@ def basis(u: ArrayLike, order: int) -> Array:
     return _densities(_as_points(u), as_order(order, MAX_ORDER))
 
 
+@entry_point
 def cdf_basis(u: ArrayLike, order: int) -> Array:
     """The cdfs of the densities in `basis`, with the same shape."""
     return _cdfs(_as_points(u), as_order(order, MAX_ORDER))
 
 
+@entry_point
 def simplex_basis(y: Any, order: int) -> Array:
     """Dirichlet(y | alpha) for each alpha of `lattice`, with shape `(..., components)`.
 
@@ -74,6 +78,7 @@ def _cdfs(u: Array, order: int) -> Array:
 
 
 @_cdfs.defjvp
+@entry_point
 def _cdfs_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return _cdfs(*primals, order), _densities(*primals, order) * tangents[0][..., None]
 

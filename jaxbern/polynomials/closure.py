@@ -10,6 +10,7 @@ from jax import Array
 from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
 from jaxbern.numerics.frames import labelled_like, read_labelled
 from jaxbern.numerics.precision import float_dtype, rounding
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import list_rows
 from jaxbern.polynomials.lattices import MAX_PARTS, as_parts
 
@@ -17,6 +18,7 @@ TOTAL_TOLERANCE = 0.03
 """How far, as a share, a row's sum may lie from the total that the rows have in common."""
 
 
+@entry_point
 def close(amounts: Any, total: Any = None) -> Any:
     """Divide each row by its sum. With `total`, first append what the row leaves of it.
 

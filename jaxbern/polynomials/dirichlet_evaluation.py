@@ -21,6 +21,7 @@ from jax.scipy.special import digamma
 
 from jaxbern.numerics.arrays import dense, moves
 from jaxbern.numerics.precision import saturating_exp
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.dirichlet_sums import log_height, log_parts, log_sum
 from jaxbern.polynomials.horner import Polynomial
 
@@ -84,8 +85,8 @@ def _mixture_jvp(
     return result, tangent
 
 
-terms.defjvp(_terms_jvp, symbolic_zeros=True)
-mixture.defjvp(_mixture_jvp, symbolic_zeros=True)
+terms.defjvp(entry_point(_terms_jvp), symbolic_zeros=True)
+mixture.defjvp(entry_point(_mixture_jvp), symbolic_zeros=True)
 
 
 def _concentration_slopes(alpha: Array, y: Array) -> tuple[Array, Array]:

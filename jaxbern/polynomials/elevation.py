@@ -11,9 +11,11 @@ from scipy.special import gammaln
 
 from jaxbern.numerics.arrays import as_numbers, as_order
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 
 
+@entry_point
 def elevate(weights: ArrayLike, order: int) -> Array:
     """The weights, with shape `(..., order)`, of the density that `weights` describe."""
     values = as_numbers(weights, "weights")

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import dense, moves
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials import horner
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.points import AnyPoint
@@ -52,8 +53,8 @@ def _log_evaluate_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return result, tangent
 
 
-evaluate.defjvp(_evaluate_jvp, symbolic_zeros=True)
-log_evaluate.defjvp(_log_evaluate_jvp, symbolic_zeros=True)
+evaluate.defjvp(entry_point(_evaluate_jvp), symbolic_zeros=True)
+log_evaluate.defjvp(entry_point(_log_evaluate_jvp), symbolic_zeros=True)
 
 
 def _differential(

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxbern.numerics.promotion import entry_point
+
 
 def cubed_normal(shape: Array, z: Array) -> tuple[Array, Array]:
     """A near-Gamma(shape) variate for shape >= 1, and its log-weight, which is at most 0."""
@@ -63,6 +65,7 @@ def draw_gamma(key: Array, shape: Array) -> Array:
 
 
 @draw_gamma.defjvp
+@entry_point
 def _draw_gamma_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     variate = draw_gamma(*primals)
     return variate, lax.random_gamma_grad(primals[1], variate) * tangents[1]

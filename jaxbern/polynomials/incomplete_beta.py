@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import moves
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.dirichlet_evaluation import terms
 from jaxbern.polynomials.dirichlet_sums import log_height, log_parts
 
@@ -35,7 +36,7 @@ def _beta_tails_jvp(primals: Any, tangents: Any) -> Any:
     return (below, above), (change, -change)
 
 
-beta_tails.defjvp(_beta_tails_jvp, symbolic_zeros=True)
+beta_tails.defjvp(entry_point(_beta_tails_jvp), symbolic_zeros=True)
 
 
 def _slopes(concentration: Array, y: Array) -> Array:

@@ -16,6 +16,7 @@ from scipy.special import gammaln
 
 from jaxbern.numerics.arrays import Numbers, as_order, as_size
 from jaxbern.numerics.precision import at_largest
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 
 MAX_PARTS = 100
@@ -25,6 +26,7 @@ MAX_COMPONENTS = 1_000_000
 MAX_SIMPLEX_ORDER = 1_000_000
 
 
+@entry_point
 def lattice(order: int, parts: int) -> Array:
     """Every vector alpha of `parts` positive integers that sums to order + parts - 1.
 

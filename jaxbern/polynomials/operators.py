@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_order
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.closure import locate, read_points
 from jaxbern.polynomials.dirichlet_evaluation import mixture
@@ -20,6 +21,7 @@ from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.lattices import exponents
 
 
+@entry_point
 def bernstein_operator(function: Callable[[Any], ArrayLike], u: ArrayLike, order: int) -> Array:
     """sum_j function(j / order) Binomial(j | order, u), for j = 0..order. NaN outside [0, 1].
 
@@ -31,6 +33,7 @@ def bernstein_operator(function: Callable[[Any], ArrayLike], u: ArrayLike, order
     return simplex_operator(lambda nodes: function(nodes[:, 0]), pairs, order)
 
 
+@entry_point
 def simplex_operator(
     function: Callable[[Any], ArrayLike], y: Any, order: int, definition: Literal[1, 2] = 2
 ) -> Array:

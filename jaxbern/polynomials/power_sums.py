@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxbern.numerics.arrays import Numbers, moves
 from jaxbern.numerics.chunks import lanes_per_chunk
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import halved_binomials
 
 MAX_DEGREE = 1000
@@ -46,7 +47,7 @@ def _xla_sums_jvp(degree: int, primals: Any, tangents: Any) -> tuple[Numbers, Nu
     return result, tangent
 
 
-_xla_sums.defjvp(_xla_sums_jvp, symbolic_zeros=True)
+_xla_sums.defjvp(entry_point(_xla_sums_jvp), symbolic_zeros=True)
 
 
 def _sums(xp: Numbers, u: Numbers, weights: Numbers, degree: int, tangent: bool = False) -> Numbers:

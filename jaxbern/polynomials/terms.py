@@ -15,6 +15,7 @@ from jax import Array, lax
 from jaxbern.numerics.arrays import dense, moves
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import saturating_exp
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import log_binomials
 from jaxbern.polynomials.horner import working_dtype
 from jaxbern.polynomials.points import AnyPoint, Point
@@ -109,4 +110,4 @@ def _chosen_terms_jvp(
     return result, tangent
 
 
-_chosen_terms.defjvp(_chosen_terms_jvp, symbolic_zeros=True)
+_chosen_terms.defjvp(entry_point(_chosen_terms_jvp), symbolic_zeros=True)

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import Distribution
 
-from jaxbern.draws import Draws
-from jaxbern.estimation.result import Fit
+from jaxbern.fitting.draws import Draws
+from jaxbern.methods.result import Fit
 from jaxbern.numerics.closures import Program
 
 _UNTRACED = "For one that JAX cannot trace, pass jb.Untraced(estimator)."

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status
 
 _METRICS = ("ise", "iae", "kl")
@@ -25,6 +26,7 @@ def _mean(values: np.ndarray) -> Difference:
         return Difference(mean, np.sqrt(squares / (len(values) * (len(values) - 1))))
 
 
+@entry_point
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Study:
     """One estimator's errors. If it returns a batch, such as a path, those axes follow the first.

@@ -15,6 +15,7 @@ from numpyro.distributions import Distribution
 from tqdm.auto import tqdm
 
 from jaxbern.numerics.arrays import as_key, as_size, is_traced
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.studies import checkpoints, stages
 from jaxbern.studies.results import Comparison, finish
 from jaxbern.studies.runs import Run
@@ -25,6 +26,7 @@ from jaxbern.studies.untraced import Untraced
 _SECONDS_BETWEEN_SAVES = 2.0
 
 
+@entry_point
 def simulate(
     key: Array,
     truth: Distribution,

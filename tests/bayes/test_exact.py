@@ -14,8 +14,8 @@ from scipy import special, stats
 
 import jaxbern as jb
 from jaxbern.bayes.diagnostics import effective_size
-from jaxbern.bayes.fitted_base import fit_base
-from jaxbern.inputs.shares import Shares
+from jaxbern.bayes.gibbs.fitted_base import fit_base
+from jaxbern.data.shares import Shares
 from tests.likelihood_problems import all_alphas, log_dirichlets
 
 PAIRS = np.array([[0, 1], [0.1, 0.9], [0.15, 0.85], [0.7, 0.3], [0.8, 0.2]])

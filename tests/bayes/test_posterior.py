@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 import jaxbern as jb
-from jaxbern.bayes.setting import choose_max_order
-from jaxbern.constraints.domains.reading import read_data
-from jaxbern.inputs.shares import to_shares
+from jaxbern.bayes.gibbs.setting import choose_max_order
+from jaxbern.data.shares import to_shares
+from jaxbern.fitting.reading import read_problem
 
 KEY = jax.random.key(0)
 
@@ -91,7 +91,7 @@ def test_vmap_over_data_sets_isolates_a_bad_one(rng, order):
 
 def test_the_data_set_the_largest_order_and_ties_and_zeros_never_raise_it(rng):
     def largest(x):
-        return choose_max_order(to_shares(read_data(x, (0, 1), []).sample), "interval")
+        return choose_max_order(to_shares(read_problem(x, (0, 1)).sample), "interval")
 
     x = rng.beta(2, 5, 300)
     assert largest(rng.beta(2000, 2000, 300)) > 4000

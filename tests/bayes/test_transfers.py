@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from jaxbern.bayes.chance import Uniforms
-from jaxbern.bayes.transfers import transfer
+from jaxbern.bayes.gibbs.transfers import transfer
 
 
 def test_two_atoms_reach_the_posterior_of_their_split(x64):

@@ -16,16 +16,16 @@ from jaxbern.bayes.default.atoms import Base, Parameters, to_logs
 from jaxbern.bayes.default.sweep import Draw, Rows
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.runs import Run, require_memory
-from jaxbern.constraints.domains.simplex import SimplexData
+from jaxbern.data.shares import Shares
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.atoms import Atoms, absence_for
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
-from jaxbern.draws import of_each
-from jaxbern.estimation.default_compositions import find_members
-from jaxbern.inputs.shares import Shares
+from jaxbern.fitting.draws import of_each
 from jaxbern.methods.compositions import clusters
 from jaxbern.methods.compositions.cells import Cells
+from jaxbern.methods.compositions.estimator import find_members
 from jaxbern.methods.compositions.members import Members, ladder
+from jaxbern.methods.problem import SimplexProblem
 from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import cast_floats
@@ -55,16 +55,20 @@ class _Start(NamedTuple):
     filling: Array
 
 
-def sample_compositions(key: Array, data: SimplexData, sweeps: int | None, run: Run) -> Posterior:
-    (count, parts), atoms = data.sample.values.shape, ladder(data.parts)[-1]
+def sample_compositions(
+    key: Array, problem: SimplexProblem, sweeps: int | None, run: Run
+) -> Posterior:
+    (count, parts), atoms = problem.sample.values.shape, ladder(problem.domain.parts)[-1]
     require_memory(max(run.chains * run.draws * atoms * parts**2, count * (atoms + parts**2)))
     sweeps = sweeps or min(max(_WORK // (atoms * (count + parts**3)), 1), _MOST_SWEEPS)
-    template = CompositionMixture._template(data.sample.total, data.labels)._replace(_nodes=_NODES)
-    shares, cells, members = find_members(data)
-    status, dtype = data.sample.status, template.total.dtype
+    template = CompositionMixture._template(problem.domain.total, problem.domain.labels)._replace(
+        _nodes=_NODES
+    )
+    shares, cells, members = find_members(problem)
+    status, dtype = problem.sample.status, template.total.dtype
     with jax.enable_x64():
         rows, base, start = _prepare(*constant((shares, cells, members)), status, dtype)
-        given = jnp.asarray(data.sample.values, dtype)
+        given = jnp.asarray(problem.sample.values, dtype)
     draws = (_sample if run.progress else _sample_compiled)(key, rows, base, start, sweeps, run)
     return dataclasses.replace(_as_posterior(template, draws, rows, status), rows=given)
 

@@ -24,9 +24,9 @@ from jaxbern.data.intervals import Summary
 from jaxbern.distributions.point_masses import PointMasses
 from jaxbern.distributions.spline import Spline
 from jaxbern.distributions.spline_bernstein import SplineBernstein
-from jaxbern.draws import of_each
-from jaxbern.estimation.default import DefaultFit
+from jaxbern.fitting.draws import of_each
 from jaxbern.methods.smooth import cells
+from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.methods.smooth.mesh import CELLS
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.derivatives import constant
@@ -84,13 +84,13 @@ def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterio
     samples, diverging = (_sample if run.progress else _sample_compiled)(first, setting, run)
     draws, log_likelihood = _densities(second, base, setting, samples, rows)
     return Posterior(
-        draws=draws._replace(_known_open=estimator.data.opened),
+        draws=draws._replace(_known_open=estimator.problem.domain.opened),
         order=samples["order"].round().astype(int),
         concentration=samples["concentration"],
         log_likelihood=log_likelihood,
         diverging=diverging,
         unresolved=jnp.zeros(()),
-        rows=jnp.asarray(estimator.data.given.values, log_likelihood.dtype),
+        rows=jnp.asarray(estimator.problem.sample.values, log_likelihood.dtype),
         status=fit.status,
         max_order=MAX_ORDER,
     )

@@ -16,16 +16,18 @@ from jaxbern.distributions.log_ratios.atoms import Atoms
 from jaxbern.distributions.log_ratios.densities import log_density
 from jaxbern.distributions.log_ratios.part import PartMixture
 from jaxbern.distributions.log_ratios.regroup import regroup
+from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.distributions.parts import Groups, group_labels
 from jaxbern.distributions.point_masses import PointMasses
-from jaxbern.distributions.simplex import SimplexMixture
 from jaxbern.numerics.closures import as_pytree
 from jaxbern.numerics.frames import Labels
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import cast_floats
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.cubature import at_each
 
 
+@entry_point
 class CompositionMixture(SimplexMixture):
     """A mixture of Dirichlet and logistic-normal atoms, in which parts may be exactly 0.
 

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlets import choose_atoms
+from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.points import Point
 
 _ATOMS_AT_ONCE = 32
@@ -22,6 +23,7 @@ _MASSES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 """The trapezoid rule for a standard normal variable."""
 
 
+@entry_point
 class PartMixture(BetaMixture):
     """Beta atoms and then logit-normal ones on [low, high], with a point mass on each bound."""
 

@@ -1,1 +1,1 @@
-"""The default fit of one variable. `estimate` gives the steps in order."""
+"""The default fit of one variable. `steps` gives its steps in order."""

@@ -1,5 +1,6 @@
 """The density nearest a smooth estimate, among those that meet the constraints. For one lane."""
 
+import dataclasses
 import functools
 
 import jax
@@ -8,11 +9,9 @@ import numpy as np
 from jax import Array, lax
 from scipy.stats import binom
 
-from jaxbern.constraints.reading import Target
+from jaxbern.constraints.constraint import Target, gather_rows
 from jaxbern.constraints.shapes import Shape
-from jaxbern.distributions.spline import Spline
-from jaxbern.methods.smooth.moments import Components, moment_rows
-from jaxbern.methods.smooth.shapes import shape_rows
+from jaxbern.methods.smooth.rows import SmoothRows
 from jaxbern.solvers.projection import project
 from jaxbern.solvers.simplex_qp import Rows
 from jaxbern.solvers.tilt import tilt
@@ -29,29 +28,17 @@ _KEPT = 1e-6
 _SCORING_STEPS = 3
 
 
-def constrain(
-    targets: list[Target], components: Components, spline: Spline | None, mode: Array | None
-) -> tuple[Array, Array, Array]:
-    """The components' weights, the solver's status, and whether each target makes sense.
+def constrain(targets: list[Target], components: SmoothRows) -> tuple[Array, Array, Array]:
+    """The components' weights, the solver's status, and whether each target makes sense."""
 
-    `spline` is the one that has these components, or None if they are a polynomial's.
-    """
-    shaped = any(issubclass(target.kind, Shape) for target in targets)
+    def rounded_to(rounding: float) -> SmoothRows:
+        return dataclasses.replace(components, rounding=rounding)
 
-    def rows_of(target: Target) -> tuple[Rows, Array]:
-        if not issubclass(target.kind, Shape):
-            return moment_rows(target, components)
-        assert spline is not None
-        rows, valid = shape_rows(target, spline, mode)
-        return rows._replace(matrix=jnp.pad(rows.matrix, [(0, 0), (0, components.atoms)])), valid
-
-    each, valid = zip(*map(rows_of, targets), strict=True)
-    rows = jax.tree.map(lambda *parts: jnp.concatenate(parts), *each)
-    if shaped:
-        weights, status = _project(components.weights, rows)
-    else:
-        weights, status = _bend(components.weights, rows, components.atoms, spline is not None)
-    return weights, status, jnp.stack(valid)
+    weights, atoms = components.weights, len(components.places)
+    rows, valid = gather_rows(targets, rounded_to, len(weights))
+    if any(isinstance(target.constraint, Shape) for target in targets):
+        return *_project(weights, rows), valid
+    return *_bend(weights, rows, atoms, components.spline is not None), valid
 
 
 def _bend(weights: Array, rows: Rows, atoms: int, in_blocks: bool) -> tuple[Array, Array]:

@@ -7,23 +7,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.constraints.reading import Target
+from jaxbern.constraints.constraint import Target
 from jaxbern.data.intervals import Summary
 from jaxbern.distributions import unit
+from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.point_masses import PointMasses
 from jaxbern.distributions.spline import Spline
 from jaxbern.methods.smooth import polynomial, shapes
 from jaxbern.methods.smooth.check import Misfit, find_misfit
 from jaxbern.methods.smooth.constrain import constrain
-from jaxbern.methods.smooth.estimate import FLOOR, Recipe, estimate
 from jaxbern.methods.smooth.mesh import Support
-from jaxbern.methods.smooth.moments import Components
-from jaxbern.polynomials.bases import cdf_basis
+from jaxbern.methods.smooth.rows import SmoothRows
+from jaxbern.methods.smooth.steps import FLOOR, Recipe, estimate
+from jaxbern.numerics.precision import widen
 from jaxbern.polynomials.evaluation import log_evaluate
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.points import Point
-from jaxbern.polynomials.quadrature import unit_rule
-from jaxbern.polynomials.terms import terms
 
 _TAIL_MARGIN = 0.7
 """A constrained moment keeps a tail's index to this share of that at which it would be infinite."""
@@ -41,7 +40,7 @@ class Settings(NamedTuple):
     refit: bool = False
 
 
-class Problem(NamedTuple):
+class Inputs(NamedTuple):
     summary: Summary
     support: Support
     powers: list[Array]
@@ -66,34 +65,39 @@ class Solution(NamedTuple):
     """The effective number of parameters, before the constraints."""
 
 
-def solve(problem: Problem, settings: Settings) -> tuple[Solution, Misfit]:
+def solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
     """Without the constraints; and where that contradicts the sample."""
-    (data, atoms, rest, _), support = problem.summary, jax.tree.map(_wide, problem.support)
+    (data, atoms, rest, _), support = inputs.summary, widen(inputs.support)
     continuous: Spline | Array
     if settings.polynomial_order is None:
         spline, freedom = estimate(data, support, settings.recipe, settings.refit)
         pieces, ends = spline.pieces(spline.weights())
         cdf = jnp.interp(data.centres, spline.knots, jnp.cumsum(jnp.append(ends[0], sum(pieces.T))))
-        continuous = _fit_for_constraints(spline, problem, settings)
+        continuous = _fit_for_constraints(spline, inputs, settings)
     else:
-        lower, upper = _wide(problem.unit_ends)
+        lower, upper = widen(inputs.unit_ends)
         support = support._replace(low=jnp.zeros(()), high=jnp.ones(()))
         on_unit = data._replace(lower=lower, upper=upper)
         spline, freedom = estimate(on_unit, support, settings.recipe, settings.refit)
         probabilities = jnp.diff(spline.cdf(jnp.asarray(polynomial.EDGES)))
         continuous = polynomial.nearest_weights(probabilities, settings.polynomial_order)
-        cdf = unit.tails(continuous, _unit_centres(problem))[0]
+        cdf = unit.tails(continuous, _unit_centres(inputs))[0]
     held = jnp.append(atoms.mass, jnp.where(rest > 0, rest, FLOOR))
     masses = PointMasses(atoms.values, held[:-1] / held.sum(), held[-1] / held.sum())
     misfit = find_misfit(*lax.stop_gradient((data, cdf)))
-    solution = _described(continuous, masses, problem, settings.dtype)
+    solution = _described(continuous, masses, inputs, settings.dtype)
     return solution._replace(freedom=_narrow(freedom, settings.dtype)), _narrow(
         misfit, settings.dtype
     )
 
 
 def meet(
-    free: Solution, problem: Problem, targets: list[Target], points: Array, places: Array
+    free: Solution,
+    inputs: Inputs,
+    targets: list[Target],
+    points: Array,
+    places: Array,
+    cut: Cut | None,
 ) -> tuple[Solution, Array, Array]:
     """With the constraints; the solver's status; and whether each target makes sense.
 
@@ -101,39 +105,36 @@ def meet(
     `places` has those values on the scale of the targets' quantiles.
     """
     dtype = points.dtype
-    continuous, masses, targets, points = _wide((free.continuous, free.masses, targets, points))
+    continuous, masses, targets, points = widen((free.continuous, free.masses, targets, points))
+    spline, own, mode = None, continuous, None
     if isinstance(continuous, Spline):
         spline, own = continuous, continuous.weights()
-        members: Any = (lambda weights: spline.rule(weights)[1]), spline.masses_beside
-        mode = shapes.highest(spline) if problem.centre is None else _wide(problem.centre)
-    else:
-        spline, own, mode = None, continuous, None
-        members = _polynomial_node_masses, _polynomial_masses_beside
+        mode = shapes.highest(spline) if inputs.centre is None else widen(inputs.centre)
     weights = jnp.append(own / own.sum() * masses.rest, masses.probabilities)
-    components = Components(weights, points, members[0], members[1], _wide(places))
-    weights, status, valid = constrain(targets, components, spline, mode)
+    components = SmoothRows(weights, points, widen(places), spline, widen(cut), mode)
+    weights, status, valid = constrain(targets, components)
     own, held = jnp.maximum(weights[: len(own)], 1e-250), weights[len(own) :]
     continuous = own / own.sum() if spline is None else spline.with_weights(own)
     masses = PointMasses(masses.values, held, own.sum())
-    return _described(continuous, masses, problem, dtype), status, valid
+    return _described(continuous, masses, inputs, dtype), status, valid
 
 
-def _fit_for_constraints(spline: Spline, problem: Problem, settings: Settings) -> Spline:
+def _fit_for_constraints(spline: Spline, inputs: Inputs, settings: Settings) -> Spline:
     """With the knots and tails that they need, and with the knots in the result's precision."""
     if settings.shaped:
-        centre = _wide(problem.centre)
+        centre = widen(inputs.centre)
         if centre is None:
-            centre = problem.summary.intervals.quantiles(0.5)
+            centre = inputs.summary.intervals.quantiles(0.5)
         spline = shapes.coarsen(spline, centre if settings.symmetric else None)
-    index = jnp.minimum(spline.tail_index, _TAIL_MARGIN / jnp.array([1e-9, *problem.powers]).max())
-    spline = spline._replace(knots=_wide(_narrow(spline.knots, settings.dtype)), tail_index=index)
+    index = jnp.minimum(spline.tail_index, _TAIL_MARGIN / jnp.array([1e-9, *inputs.powers]).max())
+    spline = spline._replace(knots=widen(_narrow(spline.knots, settings.dtype)), tail_index=index)
     return spline._replace(log_heights=spline.log_heights - jnp.log(spline.weights().sum()))
 
 
 def _described(
-    continuous: Spline | Array, masses: PointMasses, problem: Problem, dtype: np.dtype
+    continuous: Spline | Array, masses: PointMasses, inputs: Inputs, dtype: np.dtype
 ) -> Solution:
-    data, atoms, rest, _ = problem.summary
+    data, atoms, rest, _ = inputs.summary
     if isinstance(continuous, Spline):
         logs = continuous.log_prob(data.centres)
         ends = jnp.where(
@@ -145,32 +146,17 @@ def _described(
         order = polynomial.order_needed(places, continuous.log_heights, continuous.weights())
     else:
         count = len(continuous)
-        logs = log_evaluate(Polynomial(continuous * count), _unit_centres(problem))
-        logs += _wide(problem.base_logs)
+        logs = log_evaluate(Polynomial(continuous * count), _unit_centres(inputs))
+        logs += widen(inputs.base_logs)
         order = polynomial.order_needed(np.linspace(0, 1, count), jnp.log(continuous), continuous)
     total = jnp.where(rest > 0, data.mass @ (logs + jnp.log(masses.rest)), 0.0)
     total += atoms.mass @ jnp.log(jnp.where(atoms.mass > 0, masses.probabilities, 1.0))
     return _narrow(Solution(continuous, masses, total, order), dtype)._replace(order=order)
 
 
-def _unit_centres(problem: Problem) -> Point:
-    centres = _wide(problem.unit_ends).mean(axis=0)
+def _unit_centres(inputs: Inputs) -> Point:
+    centres = widen(inputs.unit_ends).mean(axis=0)
     return Point(centres, 1 - centres)
-
-
-def _polynomial_node_masses(weights: Array) -> Array:
-    nodes, spacing = (jnp.asarray(each) for each in unit_rule(deep=True))
-    logs = jnp.full(len(weights), np.log(len(weights)))
-    return spacing * (terms(logs, Point(nodes, nodes[::-1]), jnp.zeros(())) @ weights)
-
-
-def _polynomial_masses_beside(weights: Array, u: Array) -> tuple[Array, Array]:
-    below, above = cdf_basis(jnp.stack([u, 1 - u]), len(weights))
-    return below @ weights, above[::-1] @ weights
-
-
-def _wide(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, float), tree)
 
 
 def _narrow(tree: Any, dtype: np.dtype) -> Any:

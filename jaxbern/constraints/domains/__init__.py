@@ -1,1 +1,0 @@
-"""The two kinds of data with their constraints, behind what the methods need of either."""

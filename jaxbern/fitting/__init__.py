@@ -1,0 +1,1 @@
+"""The public estimators: read the input, hand it to a method, and raise if that failed."""

@@ -1,1 +1,0 @@
-"""Users' data and supports, checked once and mapped to the unit scale."""

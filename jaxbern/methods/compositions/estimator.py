@@ -1,0 +1,128 @@
+"""The default fit of compositions: from checked data to a `Fit`."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbern.constraints.composition_rows import Measure, composition_rows
+from jaxbern.data.shares import Shares, to_shares
+from jaxbern.data.weights import capacity, pad_sample
+from jaxbern.distributions.log_ratios.atoms import Atoms
+from jaxbern.distributions.log_ratios.densities import log_density
+from jaxbern.distributions.log_ratios.mixture import CompositionMixture
+from jaxbern.methods.compositions.cells import MOST_CELLS, Cells, summarise
+from jaxbern.methods.compositions.constrain import constrain
+from jaxbern.methods.compositions.members import Members, fit_members, ladder
+from jaxbern.methods.problem import SimplexProblem
+from jaxbern.methods.result import Fit, make_fit
+from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.lanes import each_lane
+from jaxbern.numerics.precision import cast_floats
+from jaxbern.numerics.status import Status, first_failure, judge_targets
+from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER
+from jaxbern.solvers.simplex_qp import Rows
+
+_FEWEST_ROWS = 64
+"""A plain call pads a smaller sample, so that all such share one compilation."""
+
+_PROBED_ORDER = 100
+"""Of the Dirichlet atoms on which the size of an `Expectation`'s function is judged."""
+
+
+def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> Fit:
+    """Bad constraints raise if they are concrete."""
+    shares, cells, members = find_members(problem, max_order)
+    template = CompositionMixture._template(problem.domain.total, problem.domain.labels)
+    limits, status = None, problem.sample.status
+    if problem.constraints:
+        measure, bounds, valid = composition_rows(
+            problem.constraints, problem.domain, _PROBED_ORDER, at_points=True
+        )
+        limits, status = (measure, bounds), judge_targets(status, valid)
+    with jax.enable_x64():
+        fit = _finish(template, shares, cells, members, limits, status, max_order or np.inf)
+    if not is_traced(fit.status) and not fit.ok:
+        raise ValueError(_explain(problem, Status(int(fit.status))))
+    return fit
+
+
+def find_members(
+    problem: SimplexProblem, max_order: int | None = None
+) -> tuple[Shares, Cells, Members]:
+    """The rows, perhaps padded; their summary; and the mixtures that the default fit averages."""
+    shares = to_shares(problem.sample)
+    if not is_traced(shares):
+        shares = pad_sample(shares, capacity(max(len(shares.mass), _FEWEST_ROWS)))
+    with jax.enable_x64():
+        cells = _summarise(shares)
+        return shares, cells, _fit_members(cells, np.float64(max_order or np.inf))
+
+
+@jax.jit
+def _summarise(shares: Shares) -> Cells:
+    count = min(len(shares.mass), MOST_CELLS)
+    function = functools.partial(summarise, count=count)
+    return each_lane(function, max(shares.values.size, MOST_CELLS))(shares.values, shares.mass)
+
+
+@jax.jit
+def _fit_members(cells: Cells, max_order: Array) -> Members:
+    elements = (len(cells.mass) + cells.parts**2) * ladder(cells.parts)[-1]
+    return each_lane(fit_members, elements + cells.features.size)(cells, max_order)
+
+
+@jax.jit
+def _finish(
+    template: CompositionMixture,
+    shares: Shares,
+    cells: Cells,
+    members: Members,
+    limits: tuple[Measure, Rows] | None,
+    status: Array,
+    max_order: Array,
+) -> Fit:
+    dtype = template.total.dtype
+
+    def one_lane(shares: Shares, cells: Cells, members: Members, limits: Any) -> Any:
+        atoms, solved = members.atoms(), jnp.int32(Status.OK)
+        order = _order_needed(atoms, members, cells)
+        if limits is not None:
+            atoms, solved = constrain(atoms, limits[0], limits[1], template._nodes)
+        objective = shares.mass @ log_density(atoms, shares.values)
+        zeros = cells.absent @ cells.mass / cells.mass.sum()
+        solved = first_failure(solved, jnp.isnan(objective) * np.int32(Status.NOT_CONVERGED))
+        return cast_floats((atoms, objective, zeros), dtype), order, solved
+
+    elements = members.normal.zeros.size * (template._nodes if limits else len(shares.mass))
+    (atoms, objective, zeros), order, solved = each_lane(one_lane, elements)(
+        shares, cells, members, limits
+    )
+    order = jnp.clip(order, 1, jnp.minimum(max_order, MAX_SIMPLEX_ORDER)).astype(np.int32)
+    fit = make_fit(template._with_atoms(atoms), order, objective, first_failure(status, solved))
+    return dataclasses.replace(fit, boundary_mass=zeros)
+
+
+def _order_needed(atoms: Atoms, members: Members, cells: Cells) -> Array:
+    """The order of a Dirichlet kernel as wide as Silverman's rule asks, for the typical atom."""
+    sides = cells.parts - 1
+    rows = cells.distinct / (members.weights.sum(axis=0) @ np.array(ladder(cells.parts), float))
+    order = jnp.exp(atoms.weights @ jnp.log(atoms.orders()))
+    return jax.lax.stop_gradient(order * (rows * (sides + 2) / 4) ** (2 / (sides + 4))).round()
+
+
+def _explain(problem: SimplexProblem, status: Status) -> str:
+    listed = ", ".join(map(str, problem.constraints))
+    if status == Status.BAD_TARGET:
+        message = problem.constraint_set.explain(status, _PROBED_ORDER)
+        return f"{message} Where the data have zeros, a function must be finite there too."
+    if status == Status.INFEASIBLE:
+        return (
+            f"{listed} cannot be met near these data: infeasible. Check that the targets agree "
+            "with each other. A function gets shares that sum to 1, whatever the data's total."
+        )
+    return problem.constraint_set.explain(status, _PROBED_ORDER)

@@ -1,0 +1,1 @@
+"""Weighted least squares on the empirical cdf (Thongjaem & Ghosh)."""

@@ -1,0 +1,196 @@
+"""The default fit of one variable: from checked data to a `Fit`."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbern.constraints.anchoring import has, named_values, read_demands
+from jaxbern.constraints.constraint import Context, Target
+from jaxbern.constraints.diagnosis import explain_invalid
+from jaxbern.constraints.on_domains import read_targets
+from jaxbern.constraints.shapes import Shape, Symmetric
+from jaxbern.data.intervals import MOST_INTERVALS, Intervals, Summary, summarise
+from jaxbern.data.resampling import reweigh
+from jaxbern.distributions.bases import Cut
+from jaxbern.distributions.bernstein import Bernstein
+from jaxbern.distributions.spline_bernstein import SplineBernstein
+from jaxbern.domains.interval import Interval
+from jaxbern.methods.problem import IntervalProblem
+from jaxbern.methods.result import Fit, make_fit
+from jaxbern.methods.smooth.members import LARGE_SAMPLE
+from jaxbern.methods.smooth.mesh import CELLS, Support
+from jaxbern.methods.smooth.solution import Inputs, Settings, Solution, meet, solve
+from jaxbern.methods.smooth.steps import Recipe
+from jaxbern.numerics.arrays import Numbers, is_traced, on_host
+from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
+from jaxbern.numerics.status import Status, first_failure, judge_targets
+
+USUAL_ORDER, HIGHEST_ORDER = 256, 4096
+"""The number of weights over a user's base, and the most that `max_order` may ask for."""
+
+_ELEMENTS = 50 * CELLS
+"""About the size of one lane's largest array."""
+
+
+@dataclasses.dataclass(frozen=True)
+class DefaultFit:
+    """The estimator for one sample, which the bootstrap runs again on reweighted copies."""
+
+    problem: IntervalProblem
+    max_order: int | None = None
+    point_masses: Numbers | None = None
+    """Their values, or None for the ties to decide."""
+    recipe: Recipe = dataclasses.field(default_factory=Recipe)
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        return summarise(self.problem.sample, self.point_masses).padded()
+
+    def fit(self, key: Array | None = None) -> Fit:
+        """With a `key`, a bootstrap refit. Bad constraints raise if they are concrete."""
+        inputs, free, fit = self.unconstrained(key)
+        if self.problem.constraints:
+            fit = self._constrained(inputs, free, fit)
+        # Set last, so that all supports share one compiled program.
+        density = fit.density._replace(_known_open=self.problem.domain.opened)
+        return dataclasses.replace(fit, density=density)
+
+    def unconstrained(self, key: Array | None = None) -> tuple[Inputs, Solution, Fit]:
+        """All that comes before the constraints are met."""
+        domain, constraints = self._domain, self.problem.constraints
+        ends = domain.low, domain.high
+        inputs = self._inputs(self.summary if key is None else reweigh(key, self.summary, *ends))
+        order = self.max_order or (USUAL_ORDER if domain.own_base else 1)
+        settings = Settings(
+            dtype=domain.dtype,
+            polynomial_order=order if domain.own_base else None,
+            shaped=has(constraints, Shape),
+            symmetric=has(constraints, Symmetric),
+            recipe=self._recipe(),
+            refit=key is not None,
+        )
+        with jax.enable_x64():
+            solution, fit = _solve(inputs, settings, order, ends, domain.base, domain.status)
+        return inputs, solution, fit
+
+    @functools.cached_property
+    def _domain(self) -> Interval:
+        """With the caller's base in the result's precision."""
+        domain = self.problem.domain
+        return domain.over(domain.template(listed=True).base, True) if domain.own_base else domain
+
+    def _constrained(self, inputs: Inputs, free: Solution, fit: Fit) -> Fit:
+        points = _points(fit.density)
+        context = Context(self._domain, self.problem.constraints, None, on_host(points))
+        targets, places = read_targets(context), context.to_unit(free.masses.values)
+        with jax.enable_x64():
+            fit, valid = _meet(fit, free, inputs, targets, points, places, self._domain.cut)
+        if not is_traced(fit.status):
+            self._refuse_constraints(Status(int(fit.status)), targets, valid)
+        return fit
+
+    def _recipe(self) -> Recipe:
+        """The fine members are not compiled for a sample that is known to be too small for them."""
+        sample = self.problem.sample
+        size = len(sample.values) if sample.mass is None else sample.size
+        few_intervals = len(self.summary.intervals.mass) < MOST_INTERVALS
+        is_small = few_intervals and not is_traced(size) and size <= LARGE_SAMPLE
+        return self.recipe._replace(fine=None) if is_small else self.recipe
+
+    def _inputs(self, summary: Summary) -> Inputs:
+        problem, domain, cut = self.problem, self.problem.domain, self.problem.domain.cut
+        info, named = np.finfo(domain.dtype), named_values(problem.constraints)
+        powers = read_demands(problem.constraints, None, domain, problem.sample.values).powers
+        support = Support(
+            domain.low, domain.high, named, np.float64(info.eps), np.float64(info.tiny)
+        )
+        unit_ends = base_logs = None
+        if cut is not None:
+            ends, centres = _in_precision(summary.intervals, dtype=domain.dtype)
+            unit_ends, base_logs = cut.locate(ends).lower.clip(0, 1), cut.log_prob(centres)
+        return Inputs(summary, support, powers, problem.centre, unit_ends, base_logs)
+
+    def _refuse_constraints(self, status: Status, targets: list[Target], valid: Array) -> None:
+        constraints, domain = self.problem.constraints, self.problem.domain
+        if status == Status.BAD_TARGET:
+            raise ValueError(explain_invalid(constraints, targets, valid) + _BAD_TARGET_HINT)
+        if status == Status.INFEASIBLE:
+            hint = " Over your own base, a higher max_order reaches further."
+            raise ValueError(
+                f"{', '.join(map(str, constraints))} cannot be met on the support {domain}: "
+                "infeasible. Check that the targets are in the data's units, lie inside the "
+                f"support and agree with each other.{hint if domain.own_base else ''}"
+            )
+
+
+_BAD_TARGET_HINT = (
+    " It must be finite at any point mass too. An open end has a power tail, under which exp, for "
+    "one, has no expectation."
+)
+
+
+@numpy_or_lanes
+def _in_precision(xp: Any, data: Intervals, *, dtype: np.dtype) -> tuple[Numbers, Numbers]:
+    return xp.stack([data.lower, data.upper]).astype(dtype), data.centres.astype(dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _solve(
+    inputs: Inputs, settings: Settings, order: int, ends: Any, base: Any, status: Array
+) -> tuple[Solution, Fit]:
+    def one_lane(inputs: Inputs) -> Any:
+        return solve(inputs, settings), inputs.summary.on_bounds.astype(settings.dtype)
+
+    (solution, misfit), on_bounds = each_lane(one_lane, _ELEMENTS)(inputs)
+    kind = SplineBernstein if base is None else Bernstein
+    equal = jnp.full(order, 1 / order, settings.dtype)
+    template = kind._from_fields(_values=equal, low=ends[0], high=ends[1], base=base)
+    # A refit's counts are twice as noisy as they seem.
+    contradicts = (misfit.observed != misfit.fitted) & (not settings.refit)
+    status = first_failure(status, contradicts * np.int32(Status.MISFIT))
+    fit = _as_fit(template, solution, status)
+    return solution, dataclasses.replace(fit, boundary_mass=on_bounds, misfit=misfit)
+
+
+@jax.jit
+def _points(density: Bernstein) -> Array:
+    """Where the constraints' functions are evaluated."""
+    return jnp.append(density._nodes(), density.point_masses[0])
+
+
+@jax.jit
+def _meet(
+    fit: Fit,
+    free: Solution,
+    inputs: Inputs,
+    targets: list[Target],
+    points: Array,
+    places: Array,
+    cut: Cut | None,
+) -> tuple[Fit, Array]:
+    solution, status, valid = each_lane(meet, 8 * _ELEMENTS)(
+        free, inputs, targets, points, places, cut
+    )
+    status = first_failure(judge_targets(fit.status, valid), status)
+    template = fit.density._replace(
+        _values=jnp.full_like(fit.density._values, 1 / fit.density.order)
+    )
+    met = _as_fit(template, solution, status)
+    return dataclasses.replace(met, boundary_mass=fit.boundary_mass, misfit=fit.misfit), valid
+
+
+def _as_fit(template: Bernstein, solution: Solution, status: Array) -> Fit:
+    continuous, masses, objective, order, _ = solution
+    status = first_failure(status, jnp.isnan(objective) * np.int32(Status.NOT_CONVERGED))
+    masses = masses._replace(
+        probabilities=jnp.where(status == Status.OK, masses.probabilities, np.nan)
+    )
+    field = "base" if isinstance(template, SplineBernstein) else "_values"
+    return make_fit(
+        template._replace(_masses=masses, **{field: continuous}), order, objective, status
+    )

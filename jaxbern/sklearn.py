@@ -12,8 +12,8 @@ from jaxbern.domains.reading import BaseChoice, Support
 from jaxbern.fitting.fits import fit
 from jaxbern.methods.table import MethodName
 from jaxbern.numerics.arrays import as_size
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.closure import sums_to
 
 try:

@@ -1,4 +1,4 @@
-"""Any input gives a valid density, or a ValueError."""
+"""Any input gives a valid density or a ValueError, and plainly valid input gives the density."""
 
 import numpy as np
 import pytest
@@ -34,6 +34,13 @@ def or_refused(function, *args, **keywords):
     return None
 
 
+def is_plainly_valid(x, support, weights):
+    """Values of ordinary size and spread, inside a support that holds them, with no row dropped."""
+    holds = support in (None, "range", (-5, 5), (-5, np.inf), (-np.inf, 5))
+    kept = weights is None or min(weights, default=0) > 1e-3
+    return holds and kept and len(x) > 1 and np.all(np.abs(x) <= 5) and np.ptp(x) > 0.01
+
+
 def check_one_variable(density):
     weights = np.asarray(density.weights, float)
     assert weights.min() >= 0
@@ -56,6 +63,8 @@ def check_one_variable(density):
 def test_one_variable(order, method, x, support, weights):
     weights = None if weights is None else np.resize(weights, len(x))
     fit = or_refused(jb.fit, x, support, order, method, sample_weight=weights)
+    if is_plainly_valid(x, support, weights):
+        assert fit is not None
     if fit is not None:
         assert np.isfinite(fit.objective)
         check_one_variable(fit.density)
@@ -67,6 +76,9 @@ def test_constrained_weights(values, mean):
     assume(abs(mean) < 6)
     for parametrisation in (jb.softmax_weights, jb.project_weights):
         weights = or_refused(parametrisation, values, (-5, 5), jb.Mean(mean))
+        # Order 7 on (-5, 5) reaches the means within 3.75 of 0.
+        if abs(mean) < 3.7 and np.all(abs(values) <= 50):
+            assert weights is not None
         if weights is not None:
             assert_allclose(jb.Bernstein(weights, -5, 5).mean, mean, atol=1e-5)
 
@@ -80,6 +92,8 @@ def test_constrained_weights(values, mean):
 def test_compositions(amounts, order, closed):
     y = or_refused(jb.close, amounts) if closed else amounts
     fit = None if y is None else or_refused(jb.fit, y, order=order)
+    if closed and amounts.sum(axis=1).min() > 1e-3:
+        assert fit is not None
     if fit is not None:
         assert np.isfinite(fit.objective)
         assert fit.density.weights.min() >= 0

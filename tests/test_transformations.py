@@ -85,6 +85,9 @@ CASES = {
     "likelihood on a simplex": lambda t: summary(
         jb.fit(compositions(t[0]), order=5, constraints=jb.Mean(jb.close(t + 1))), Y[:3]
     ),
+    "default": lambda t: summary(
+        jb.fit(moved(X, t[0]), (-0.1 * t[1], 1), sample_weight=sizes(t[2], 40))
+    ),
     "histogram": lambda t: summary(
         jb.fit(moved(X, t[0]), (-0.1 * t[1], 1), 6, "histogram", sample_weight=sizes(t[2], 40))
     ),
@@ -93,7 +96,14 @@ AT = as_in_float32([[0.9, 0.7, 0.5], [0.6, 0.8, 1.0]])
 STEP = 1e-5
 
 
-SLOW = {"likelihood on a simplex", "histogram", "simplex", "transform", "project_weights"}
+SLOW = {
+    "likelihood on a simplex",
+    "histogram",
+    "simplex",
+    "transform",
+    "project_weights",
+    "default",
+}
 
 
 @pytest.fixture(

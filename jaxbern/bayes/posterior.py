@@ -13,7 +13,7 @@ from jaxbern.bayes.averages import average
 from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
 from jaxbern.fitting.draws import Draws, at_points
 from jaxbern.numerics.arrays import is_traced
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
 
 MOST_UNRESOLVED = 0.05

@@ -26,8 +26,8 @@ from jaxbern.fitting.reading import over_fitted_base, read_problem, ready_for_or
 from jaxbern.methods.problem import IntervalProblem, Problem, require_exact
 from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.lattices import count_components, order_with
 
 MAX_NUTS_COMPONENTS = 1000

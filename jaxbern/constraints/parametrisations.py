@@ -20,9 +20,9 @@ from jaxbern.domains.reading import Domain, Support, read_domain
 from jaxbern.domains.simplex import Simplex
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_order, is_traced
 from jaxbern.numerics.derivatives import gate
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import has_labels
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER, order_of

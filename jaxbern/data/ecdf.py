@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 
 _MOST_ROWS_FOR_PAIRS = 640
 _PAIRS_UNROLLED = 20

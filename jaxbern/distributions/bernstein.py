@@ -11,7 +11,7 @@ from jaxbern.distributions import unit
 from jaxbern.distributions.bases import ends_of, read_base
 from jaxbern.distributions.on_interval import IntervalMixture, open_uniform, unit_quantile
 from jaxbern.distributions.parameters import choose_values, read_parameters
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.evaluation import evaluate, log_evaluate
 from jaxbern.polynomials.points import Point

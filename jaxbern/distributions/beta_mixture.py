@@ -11,7 +11,8 @@ from jax.typing import ArrayLike
 
 from jaxbern.distributions import dirichlets
 from jaxbern.distributions.on_interval import IntervalMixture
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import scan
 from jaxbern.polynomials.dirichlet_evaluation import mixture
 from jaxbern.polynomials.incomplete_beta import beta_tails
 from jaxbern.polynomials.points import Point
@@ -62,7 +63,7 @@ class BetaMixture(IntervalMixture):
 
         zeros = jnp.zeros((2, *point.lower.shape), pair.dtype)
         atoms = jnp.moveaxis(weights, -1, 0), jnp.moveaxis(alpha, -2, 0)
-        below, above = lax.scan(add_atom, zeros, atoms)[0]
+        below, above = scan(add_atom, zeros, atoms)[0]
         return below / (below + above), above / (below + above)
 
     def _find_logit(self, log_below: Array, log_above: Array) -> Array:

@@ -14,8 +14,8 @@ from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.distributions.parameters import as_leaf, choose_values, not_positive, read_values
 from jaxbern.distributions.parts import Groups, sum_groups
 from jaxbern.numerics.arrays import Numbers, as_numbers
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.lattices import as_parts
 
 

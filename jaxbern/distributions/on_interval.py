@@ -15,8 +15,8 @@ from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.distributions.point_masses import PointMasses, read_point_masses
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype, is_plain_number, rounding, to_rounding
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.points import Point
 from jaxbern.polynomials.quadrature import divergence, nodes_between, unit_rule
 

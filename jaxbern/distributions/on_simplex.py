@@ -25,9 +25,9 @@ from jaxbern.distributions.parts import (
 )
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_size, is_traced, namespace
 from jaxbern.numerics.derivatives import constant
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Labels, as_labels
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.closure import locate, read_points, sums_to
 from jaxbern.polynomials.dirichlet_evaluation import mixture, terms
 

@@ -18,8 +18,8 @@ from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.distributions.parameters import choose_values, read_values
 from jaxbern.distributions.parts import Groups, sum_groups
 from jaxbern.numerics.arrays import Numbers, as_order
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.dirichlet_evaluation import mixture
 from jaxbern.polynomials.horner import Polynomial

@@ -12,8 +12,8 @@ from jax.typing import ArrayLike
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.on_interval import open_uniform
 from jaxbern.distributions.spline import Spline
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.quadrature import divergence, off_the_ends
 
 

@@ -7,7 +7,7 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform
 
 from jaxbern.distributions.foreign import continuous_of
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 
 
 @entry_point

@@ -23,8 +23,8 @@ from jaxbern.fitting.refits import map_refits
 from jaxbern.methods.result import Fit
 from jaxbern.methods.table import MethodName, read_method
 from jaxbern.numerics.arrays import Numbers, as_key, as_size, is_traced, namespace
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
-from jaxbern.numerics.promotion import entry_point
 
 _MOST_ELEMENTS = 10**9
 

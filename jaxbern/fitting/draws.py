@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
 
 _POINTWISE_MARGIN = 1.1

@@ -17,8 +17,8 @@ from jaxbern.methods.result import Fit, Plan
 from jaxbern.methods.smooth.estimator import HIGHEST_ORDER, DefaultFit
 from jaxbern.methods.table import Method, MethodName, read_method
 from jaxbern.numerics.arrays import as_order, as_size, is_traced
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status
 
 MAX_ORDERS = 1000

@@ -16,8 +16,8 @@ from jaxbern.fitting.refits import map_refits, read_rows
 from jaxbern.methods.problem import require_exact
 from jaxbern.methods.table import MethodName
 from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status
 
 MOST_ALONE = 1024

@@ -21,9 +21,9 @@ from jaxbern.methods.result import Fit
 from jaxbern.numerics.arrays import as_numbers, as_order, as_scalar, as_size, is_traced
 from jaxbern.numerics.closures import as_pytree
 from jaxbern.numerics.derivatives import constant
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.lattices import count_components
 from jaxbern.solvers.descent import descend

@@ -13,8 +13,8 @@ from jaxbern.data.weights import pad_sample
 from jaxbern.methods.least_squares.objective import row_weights
 from jaxbern.methods.result import Fit
 from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status
 
 MAX_ELEMENTS = 10**8

@@ -13,7 +13,7 @@ from jaxbern.distributions.mixture import Mixture
 from jaxbern.methods.smooth.check import Misfit
 from jaxbern.numerics.arrays import as_numbers, is_traced
 from jaxbern.numerics.derivatives import gate
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
 
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import is_float, is_traced, moves
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.promotion import entry_point
 
 
 def gate(ok: Array, tree: Any) -> Any:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 
 
 @custom_vmap

@@ -14,16 +14,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import ShapedArray
+from jax.custom_batching import custom_vmap
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxbern.numerics.arrays import is_float, is_traced
 from jaxbern.numerics.chunks import common_length, in_chunks
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import vary, varying_axes
 
 Result = TypeVar("Result")
-
-_LANES = "jaxbern_lanes"
 
 
 def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]:
@@ -31,13 +33,24 @@ def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]
 
     It must not close over traced values. A derivative runs it again, so keep solvers out of it.
     """
-    return functools.partial(_call, jax.vmap(function, axis_name=_LANES), elements)
+    return functools.partial(_call, jax.vmap(function), elements)
 
 
 def when(needed: Array, work: Callable[[], Any], otherwise: Any) -> Any:
     """Inside `each_lane`: `work()` if `needed`. It runs only if a lane of the chunk needs it."""
-    result = lax.cond(lax.psum(needed * 1, _LANES) > 0, work, lambda: otherwise)
+    result = lax.cond(_in_any_lane(needed), work, lambda: otherwise)
     return jax.tree.map(functools.partial(jnp.where, needed), result, otherwise)
+
+
+@custom_vmap
+def _in_any_lane(flag: Array) -> Array:
+    """`psum` would do, but under `shard_map` it takes only the mesh's axes."""
+    return flag
+
+
+@_in_any_lane.def_vmap
+def _over_lanes(size: int, batched: Any, flags: Array) -> tuple[Array, bool]:
+    return _in_any_lane(flags.any(axis=0)), False
 
 
 def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,8 +118,9 @@ def _call(function: Callable[..., Any], elements: int | None, *args: Any) -> Any
         return results
 
     with jax.enable_x64():
-        arrays = (jnp.asarray(leaf)[None] for leaf in leaves)
-        results = _lanes.bind(*arrays, work=_Work(on_chunk, elements))
+        arrays = [jnp.asarray(leaf)[None] for leaf in leaves]
+        axes = varying_axes(*map(jax.typeof, arrays))
+        results = _lanes.bind(*(vary(a, axes) for a in arrays), work=_Work(on_chunk, elements))
         return jax.tree.unflatten(result_structure, [each[0] for each in results])
 
 
@@ -128,11 +142,23 @@ def _evaluate(*arrays: Array, work: _Work) -> Sequence[Array]:
     return work.run(*arrays)
 
 
-def _shapes(*types: Any, work: _Work) -> Sequence[Any]:
-    return jax.make_jaxpr(work.traced)(*types).out_avals
+def _shapes(*types: ShapedArray, work: _Work) -> list[ShapedArray]:
+    """The inside knows of no mesh. The results are whole on each device, and vary as the inputs."""
+    results = jax.make_jaxpr(work.traced)(*map(_off_mesh, types)).out_avals
+    on_mesh = [each for each in types if not each.sharding.mesh.empty]
+    if not on_mesh:
+        return results
+    whole = NamedSharding(on_mesh[0].sharding.mesh, PartitionSpec())
+    manual = on_mesh[0].manual_axis_type.update(varying=varying_axes(*types))
+    return [each.update(sharding=whole, manual_axis_type=manual) for each in results]
+
+
+def _off_mesh(array_type: ShapedArray) -> ShapedArray:
+    return ShapedArray(array_type.shape, array_type.dtype, array_type.weak_type)
 
 
 def _lower(context: Any, *values: Any, work: _Work) -> Any:
+    context = context.replace(avals_in=list(map(_off_mesh, context.avals_in)))
     return mlir.lower_fun(work.traced, multiple_results=True)(context, *values)
 
 
@@ -144,6 +170,20 @@ def _batch(mapped: Any, arrays: Sequence[Array], axes: Sequence[int | None], *, 
         a[None] if axis is None else jnp.moveaxis(a, axis, 0)
         for a, axis in zip(arrays, axes, strict=True)
     ]
+    merged = functools.partial(_with_merged_axes, work)
+    if mapped.explicit_mesh_axis:
+        # Each device takes its own lanes, and stops when those are done.
+        split = PartitionSpec(mapped.explicit_mesh_axis)
+        specs = tuple(PartitionSpec() if axis is None else split for axis in axes)
+        mesh = next(
+            jax.typeof(a).sharding.mesh for a in _where([s == split for s in specs], arrays)
+        )
+        merged = jax.shard_map(merged, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    results = merged(*arrays)
+    return results, [0] * len(results)
+
+
+def _with_merged_axes(work: _Work, *arrays: Array) -> list[Array]:
     outer, inner = (common_length(arrays, axis) for axis in (0, 1))
 
     def merge_axes(array: Array) -> Array:
@@ -153,7 +193,7 @@ def _batch(mapped: Any, arrays: Sequence[Array], axes: Sequence[int | None], *, 
         return jnp.broadcast_to(array, (outer, inner, *rest)).reshape(outer * inner, *rest)
 
     results = _lanes.bind(*map(merge_axes, arrays), work=work)
-    return [a.reshape(outer, inner, *a.shape[1:]) for a in results], [0] * len(results)
+    return [a.reshape(outer, inner, *a.shape[1:]) for a in results]
 
 
 def _differentiate(primals: Sequence[Array], tangents: Sequence[Any], *, work: _Work) -> Any:

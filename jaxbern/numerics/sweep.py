@@ -7,9 +7,10 @@ it takes other pivots in each matrix, and all the matrices in one pass.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.numerics.lanes import when
+from jaxbern.numerics.meshes import scan
 
 
 class Factors(NamedTuple):
@@ -24,7 +25,7 @@ class Factors(NamedTuple):
 def factorise(matrices: Array) -> Factors:
     """The matrices are on the last two axes."""
     places = jnp.arange(matrices.shape[-1])
-    swept, columns = lax.scan(_pivot, _axes_first(matrices), places)
+    swept, columns = scan(_pivot, _axes_first(matrices), places)
     columns = _axes_last(columns)
     pivots = jnp.diagonal(columns, axis1=-2, axis2=-1)
     root = jnp.tril(columns.mT) / jnp.sqrt(pivots[..., None, :])
@@ -49,7 +50,7 @@ def sweep(matrices: Array, chosen: Array) -> tuple[Array, Array]:
 
     first = _axes_first(matrices), jnp.zeros(matrices.shape[:-2])
     turns = jnp.arange(chosen.shape[-1]), jnp.moveaxis(chosen, -1, 0)
-    swept, logs = lax.scan(step, first, turns)[0]
+    swept, logs = scan(step, first, turns)[0]
     return _axes_last(swept), logs
 
 

@@ -13,8 +13,8 @@ from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.fitting.draws import Draws
 from jaxbern.methods.result import Fit
 from jaxbern.numerics.arrays import as_numbers
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import read_labelled
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.plotting import simplexes, summaries
 from jaxbern.plotting.canvas import make_axes, name_axes
 from jaxbern.plotting.curves import draw_curve

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import read_labelled
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.plotting.canvas import add_legend, name_axes
 from jaxbern.plotting.curves import draw_curve
 from jaxbern.polynomials.closure import close

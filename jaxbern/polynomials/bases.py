@@ -11,8 +11,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxbern.numerics.arrays import as_numbers, as_order
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials import dirichlet_evaluation
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.closure import locate, read_points

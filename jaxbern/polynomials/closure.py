@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import labelled_like, read_labelled
 from jaxbern.numerics.precision import float_dtype, rounding
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import list_rows
 from jaxbern.polynomials.lattices import MAX_PARTS, as_parts
 

@@ -20,8 +20,9 @@ from jax import Array, lax
 from jax.scipy.special import digamma
 
 from jaxbern.numerics.arrays import dense, moves
+from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import scan
 from jaxbern.numerics.precision import saturating_exp
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.dirichlet_sums import log_height, log_parts, log_sum
 from jaxbern.polynomials.horner import Polynomial
 
@@ -146,4 +147,4 @@ def _differential(primals: Any, tangents: Any, shift: Array) -> tuple[Array, Arr
     # Each block is fetched a step ahead: XLA does not vectorise exp fused with a slice.
     first = jnp.zeros_like(shift), jnp.zeros_like(shift), tuple(array[0] for array in blocks)
     following = tuple(jnp.roll(array, -1, axis=0) for array in blocks)
-    return lax.scan(add_block, first, (following, jax.tree.map(in_blocks, columns)))[0][:2]
+    return scan(add_block, first, (following, jax.tree.map(in_blocks, columns)))[0][:2]

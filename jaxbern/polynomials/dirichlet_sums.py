@@ -13,9 +13,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import gammaln
 
+from jaxbern.numerics.meshes import while_loop
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.lattices import log_heights
 
@@ -62,7 +63,7 @@ def log_sum(polynomial: Polynomial, concentration: Array, y: Array, order: int |
             return ~state[0], jnp.where(total < _LEAST_HORNER_SUM, exact, state[1])
 
         first = jnp.any(total < _LEAST_HORNER_SUM), jnp.log(total)
-        return lax.while_loop(lambda state: state[0], redo, first)[1]
+        return while_loop(lambda state: state[0], redo, first)[1]
 
 
 def log_height(alpha: Array) -> Array:
@@ -108,7 +109,7 @@ def _running_sum(
         return start + block, new_top, total
 
     first = jnp.int32(0), jnp.full(shape, _LOG_ZERO), jnp.zeros(shape)
-    _, top, total = lax.while_loop(lambda state: state[0] < needed, add_block, first)
+    _, top, total = while_loop(lambda state: state[0] < needed, add_block, first)
     return jnp.where(jnp.abs(top) > _LOG_INFINITE, top * jnp.inf, top + jnp.log(total))
 
 

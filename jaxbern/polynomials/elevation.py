@@ -10,8 +10,8 @@ from jax.typing import ArrayLike
 from scipy.special import gammaln
 
 from jaxbern.numerics.arrays import as_numbers, as_order
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 
 

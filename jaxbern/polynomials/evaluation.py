@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import dense, moves
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.polynomials import horner
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.points import AnyPoint

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import while_loop
 
 
 def cubed_normal(shape: Array, z: Array) -> tuple[Array, Array]:
@@ -61,7 +62,7 @@ def draw_gamma(key: Array, shape: Array) -> Array:
         return key, jnp.where((state[1] < 0) & ~rejected, variate, state[1])
 
     pending = jnp.where(jnp.isfinite(shape), -jnp.ones_like(shape), jnp.nan)
-    return lax.while_loop(lambda state: jnp.any(state[1] < 0), redraw, (key, pending))[1]
+    return while_loop(lambda state: jnp.any(state[1] < 0), redraw, (key, pending))[1]
 
 
 @draw_gamma.defjvp

@@ -17,8 +17,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxbern.numerics.meshes import while_loop
 from jaxbern.polynomials.binomials import log_binomials
 from jaxbern.polynomials.points import AnyPoint
 
@@ -94,7 +95,7 @@ def _sum_in_passes(
         state = one_pass(jnp.where(valid, sizes, -jnp.inf))
         # Unscaled coefficients of a low degree always fit one pass.
         if log_scales is not None or degree >= _TERMS_PER_PASS:
-            state = lax.while_loop(lambda state: jnp.any(state[1] > -jnp.inf), next_pass, state)
+            state = while_loop(lambda state: jnp.any(state[1] > -jnp.inf), next_pass, state)
         return state[0].astype(dtype)
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.numerics.arrays import moves
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import while_loop
 from jaxbern.polynomials.dirichlet_evaluation import terms
 from jaxbern.polynomials.dirichlet_sums import log_height, log_parts
 
@@ -78,4 +79,4 @@ def _continued_fraction(a: Array, b: Array, u: Array) -> Array:
 
     first = 1 / (1 - (a + b) * u / (a + 1))
     start = jnp.float64(1), jnp.ones_like(first), first, first, jnp.array(True)
-    return lax.while_loop(lambda state: state[4] & (state[0] < _MAX_STEPS), two_terms, start)[3]
+    return while_loop(lambda state: state[4] & (state[0] < _MAX_STEPS), two_terms, start)[3]

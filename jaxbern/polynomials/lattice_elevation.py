@@ -7,9 +7,10 @@ fixed shapes steps through them all.
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.meshes import fori_loop, scan
 from jaxbern.polynomials.lattices import count_components, exponents, look_up, neighbours, position
 
 
@@ -34,7 +35,7 @@ def onto_lattice(weights: Array, powers: Numbers, least_order: int, order: int) 
         higher /= jnp.maximum(higher_order + parts - 2, 1).astype(weights.dtype)
         return higher.at[..., places].add(jnp.where(own_orders == higher_order, weights, 0)), None
 
-    return lax.scan(step_up, empty, jnp.arange(least_order, order + 1, dtype=jnp.int32))[0]
+    return scan(step_up, empty, jnp.arange(least_order, order + 1, dtype=jnp.int32))[0]
 
 
 def lower_on_lattice(values: Array, order: Array, top: int, parts: int) -> Array:
@@ -49,7 +50,7 @@ def lower_on_lattice(values: Array, order: Array, top: int, parts: int) -> Array
             lower += look_up(higher, target) * (powers[:, part] + 1)
         return jnp.where(powers[:, -1] < 0, 0.0, lower / (lower_order + parts - 1))
 
-    return lax.fori_loop(0, top - order, step_down, values)
+    return fori_loop(0, top - order, step_down, values)
 
 
 def exponents_at(order: Array, top: int, parts: int) -> Array:

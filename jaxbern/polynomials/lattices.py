@@ -11,12 +11,13 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy.special import gammaln
 
 from jaxbern.numerics.arrays import Numbers, as_order, as_size
+from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import fori_loop
 from jaxbern.numerics.precision import at_largest
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 
 MAX_PARTS = 100
@@ -144,4 +145,4 @@ def nearest(shares: Array, degree: Array) -> Array:
         return powers + (short & at_largest(shares / (powers + 1)))
 
     # Rounding can put every part just below a whole number, so each may be one short.
-    return lax.fori_loop(0, parts, give_one, jnp.floor(degree * shares))
+    return fori_loop(0, parts, give_one, jnp.floor(degree * shares))

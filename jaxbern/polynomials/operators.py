@@ -12,8 +12,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbern.numerics.arrays import Numbers, as_numbers, as_order
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.closure import locate, read_points
 from jaxbern.polynomials.dirichlet_evaluation import mixture

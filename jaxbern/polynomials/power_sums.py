@@ -11,7 +11,7 @@ from jax import lax
 
 from jaxbern.numerics.arrays import Numbers, moves
 from jaxbern.numerics.chunks import lanes_per_chunk
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.polynomials.binomials import halved_binomials
 
 MAX_DEGREE = 1000

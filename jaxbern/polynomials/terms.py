@@ -13,9 +13,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import dense, moves
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import saturating_exp
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.binomials import log_binomials
 from jaxbern.polynomials.horner import working_dtype
 from jaxbern.polynomials.points import AnyPoint, Point

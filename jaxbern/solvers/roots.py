@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
+
+from jaxbern.numerics.meshes import while_loop
 
 _MAX_STEPS = 150
 
@@ -53,4 +55,4 @@ def increasing_root(
     width = 2 * (above - below)
     done = jnp.zeros(start.shape, bool)
     first = _Search(jnp.clip(start, below, above), below, above, width, width, done, jnp.int32(0))
-    return lax.while_loop(lambda s: ~s.done.all() & (s.steps < _MAX_STEPS), advance, first).guess
+    return while_loop(lambda s: ~s.done.all() & (s.steps < _MAX_STEPS), advance, first).guess

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
 
 _METRICS = ("ise", "iae", "kl")

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
 from jaxbern.numerics.arrays import as_numbers, as_size
@@ -19,6 +20,12 @@ from jaxbern.studies.untraced import Untraced, judge_on_host
 
 _CPU_BYTES, _CPU_REPETITIONS, _ACCELERATOR_REPETITIONS = 2**26, 4096, 2**17
 _UNTRACED_REPETITIONS = 256
+
+_ARRAYS_AT_ONCE = 16
+"""An estimator holds up to about so many arrays of its largest size."""
+
+_SMALL_CARD = 2**32
+"""The bytes assumed of a device that does not report its memory."""
 
 
 class Run:
@@ -80,11 +87,7 @@ class Run:
         return {name: np.asarray(value) for name, value in given.items()}
 
     def _fitting_chunk(self) -> int:
-        device = self.mesh.local_devices[0]
-        if device.platform == "cpu":
-            room, most = _CPU_BYTES, _CPU_REPETITIONS
-        else:
-            room, most = device.memory_stats()["bytes_limit"] // 16, _ACCELERATOR_REPETITIONS
+        room, most = chunk_limits(self.mesh.local_devices)
         sizes = [self.n * math.prod(self.truth.event_shape)]
         for each in self.estimators:
             if isinstance(each, Untraced):
@@ -94,7 +97,17 @@ class Run:
                     each.program.largest_array(),
                     each.program.shapes[1].size * len(self.rule.points),
                 ]
-        return max(1, min(most, room // (8 * max(sizes))))
+        own = max(1, min(most, room // (8 * max(sizes))))
+        # Every host must take the same steps, whatever its own memory.
+        return int(multihost_utils.process_allgather(np.int32(own)).min())
+
+
+def chunk_limits(devices: Sequence[Any]) -> tuple[int, int]:
+    """The bytes that a chunk's largest array may have on all of `devices`, and its repetitions."""
+    if devices[0].platform == "cpu":
+        return _CPU_BYTES, _CPU_REPETITIONS
+    memory = min((each.memory_stats() or {}).get("bytes_limit", _SMALL_CARD) for each in devices)
+    return memory // _ARRAYS_AT_ONCE, _ACCELERATOR_REPETITIONS
 
 
 def _to_host(tree: Any) -> Any:

@@ -15,7 +15,7 @@ from numpyro.distributions import Distribution
 from tqdm.auto import tqdm
 
 from jaxbern.numerics.arrays import as_key, as_size, is_traced
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
 from jaxbern.studies import checkpoints, stages
 from jaxbern.studies.results import Comparison, finish
 from jaxbern.studies.runs import Run

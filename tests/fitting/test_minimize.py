@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import optax
 import pytest
 from numpy.testing import assert_allclose
@@ -63,3 +64,12 @@ def test_new_data_in_a_new_lambda_compile_nothing(rng, compilations):
     x = rng.dirichlet([1, 1, 1])
     assert_allclose(fit(x).density.weights, x, atol=1e-4)
     assert not compilations
+
+
+def test_an_unbounded_support_takes_a_base(rng):
+    x, base = rng.gamma(3, size=100), dist.Exponential(0.3)
+    known = {"support": (0, np.inf), "constraints": jb.Mean(3.0), "base": base}
+    least = jb.minimize(lambda density: -density.log_prob(x).mean(), 5, **known)
+    assert_allclose(least.density.weights, jb.fit(x, order=5, **known).density.weights, atol=2e-3)
+    with pytest.raises(ValueError, match="needs a base that sets its scale"):
+        jb.minimize(lambda density: density.mean, 5, (0, np.inf))

@@ -4,15 +4,18 @@ import signal
 import socket
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from jax.experimental import multihost_utils
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxbern as jb
+from jaxbern.studies.runs import Run, chunk_limits
 from tests.studies import program
 
 
@@ -144,3 +147,22 @@ def test_a_foreign_or_damaged_file_is_refused_and_untouched(tmp_path, change, me
         small(path, **({} if callable(change) else change))
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_chunk_suits_the_smallest_device_and_one_that_reports_nothing():
+    def card(stats):
+        return types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
+
+    large, small, silent = card({"bytes_limit": 2**36}), card({"bytes_limit": 2**33}), card(None)
+    assert chunk_limits([large, small]) == chunk_limits([small]) < chunk_limits([large])
+    assert (0, 0) < chunk_limits([large, silent]) < chunk_limits([small])
+
+
+def test_a_chunk_is_the_least_that_any_host_can_take(monkeypatch):
+    def with_a_small_host(own):
+        return np.array([own, 3])
+
+    monkeypatch.setattr(multihost_utils, "process_allgather", with_a_small_host)
+    run = Run(jax.random.key(0), NORMAL, 10, 12, [shifted], None)
+    run.prepare(None, None, jax.devices("cpu")[:1])
+    assert run.size == 3

@@ -20,8 +20,8 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 
 from jaxbern.distributions.parameters import not_positive, read_values
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.solvers.roots import increasing_root
 
 _STRETCH = 2.0

@@ -19,8 +19,8 @@ from jaxbern.domains.reading import Support
 from jaxbern.fitting.reading import read_problem, ready_for_order
 from jaxbern.methods.problem import Problem, require_exact
 from jaxbern.numerics.arrays import Numbers, as_order, is_traced
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.bases import simplex_basis
 from jaxbern.polynomials.binomials import MAX_ORDER

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import digamma, polygamma
+
+from jaxbern.numerics.meshes import scan
 
 UNSEEN = 1e-7
 """A part's absence, or presence, is scored with at least this probability. So a new pattern of
@@ -108,5 +110,5 @@ def absence_for(zeros: Array) -> Array:
         step = (product - empty) / jnp.maximum(1 - slope, 1e-6)
         return jnp.clip(empty + step, 0, _MOSTLY_EMPTY), None
 
-    empty = lax.scan(improve, jnp.zeros_like(zeros[..., :1]), length=_NEWTON_STEPS)[0]
+    empty = scan(improve, jnp.zeros_like(zeros[..., :1]), length=_NEWTON_STEPS)[0]
     return zeros + (1 - zeros) * empty

@@ -20,10 +20,10 @@ from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.distributions.parts import Groups, group_labels
 from jaxbern.distributions.point_masses import PointMasses
 from jaxbern.numerics.closures import as_pytree
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Labels
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import cast_floats
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.polynomials.cubature import at_each
 
 

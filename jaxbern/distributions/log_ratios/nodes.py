@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from jaxbern.distributions.dirichlets import choose_atoms
 from jaxbern.distributions.log_ratios.atoms import UNSEEN, Atoms
 from jaxbern.numerics.chunks import lanes_per_chunk
+from jaxbern.numerics.meshes import scan
 from jaxbern.polynomials.gammas import cubed_normal, draw_gamma, raised
 
 
@@ -146,7 +147,7 @@ def draw(key: Array, atoms: Atoms, shape: tuple[int, ...]) -> Array:
         return logs + take(pair[0], atoms.dirichlets) * pair[1], None
 
     columns = jnp.moveaxis(atoms.spread, -1, 0), jax.random.normal(keys[3], alpha.shape, dtype)
-    others = lax.scan(add_column, take(atoms.location, atoms.dirichlets), columns)[0]
+    others = scan(add_column, take(atoms.location, atoms.dirichlets), columns)[0]
     present = choose_present(take(1 - atoms.absence), jax.random.uniform(keys[4], own.shape, dtype))
     points = to_points(jnp.where(chosen < atoms.dirichlets, own, others), present)
     points = jnp.where(jnp.isnan(atoms.weights[..., :1, None]), np.nan, points)

@@ -6,13 +6,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import ndtr
 from jax.typing import ArrayLike
 
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlets import choose_atoms
-from jaxbern.numerics.promotion import entry_point
+from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import scan
 from jaxbern.polynomials.points import Point
 
 _ATOMS_AT_ONCE = 32
@@ -113,7 +114,7 @@ class PartMixture(BetaMixture):
             return add(total, weights, ((lower - upper)[..., None] - location) / scale, scale), None
 
         atoms = blocks(self._split()[2], 0), blocks(self.location, 0), blocks(self.scale, 1)
-        return lax.scan(step, total, atoms)[0]
+        return scan(step, total, atoms)[0]
 
     def _unit_sample(self, key: Array, shape: tuple[int, ...]) -> Point:
         keys, (betas, share, weights) = jax.random.split(key, 4), self._split()

@@ -25,6 +25,7 @@ from jaxbern.distributions.log_ratios.nodes import (
     make_rule,
     over_kinds,
 )
+from jaxbern.numerics.meshes import scan
 from jaxbern.numerics.sweep import factorise, sweep
 
 MOST_NODES = 2048
@@ -175,7 +176,7 @@ def _linearised(
         gaps = jnp.where(known, ratios + total - slope @ mean - start, 0)
         return jnp.where(presence > 0, start + swept @ gaps, 0), (swept, slope)
 
-    mean, (swept, slopes) = lax.scan(step, location, length=_LINEARISATIONS)
+    mean, (swept, slopes) = scan(step, location, length=_LINEARISATIONS)
     return mean, swept[-1], slopes[-1]
 
 
@@ -201,7 +202,7 @@ def fit_pieces(logs: Array, weights: Array) -> tuple[Array, Array, Array]:
         return (size, mean, scatter / size[:, None, None] + 1e-6 * whole), None
 
     first = jnp.full(pieces, 1 / pieces), places, jnp.repeat(_OVERLAP * whole, pieces, axis=0)
-    size, mean, covariance = lax.scan(step, first, length=_EM_STEPS)[0]
+    size, mean, covariance = scan(step, first, length=_EM_STEPS)[0]
     return size, centre + mean, densities.to_spread(covariance)
 
 

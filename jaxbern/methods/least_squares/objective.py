@@ -23,9 +23,9 @@ from jaxbern.data.weights import pad_sample
 from jaxbern.distributions.parameters import normalise, read_values
 from jaxbern.numerics.arrays import Numbers, as_order, is_traced
 from jaxbern.numerics.derivatives import gate
+from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.promotion import entry_point
 from jaxbern.numerics.status import Status
 from jaxbern.polynomials.binomials import halved_binomials
 from jaxbern.polynomials.power_sums import MAX_DEGREE, lowering_matrix, power_sums, table_rows

@@ -150,10 +150,10 @@ def _solve(
         split = functools.partial(sums.split_rows, degree=order - 1.0, used_rows=used, whole=kept)
         data = jax.vmap(split, out_axes=axes)(arrays.points, arrays.mass)
         search = jax.vmap(lambda arrays: _search(arrays, order, top, seeds))(arrays)
-        if arrays.table is not None:
+        if isinstance(search, Listed) and arrays.table is not None:
             table = lower_on_lattice(arrays.table, order, top, parts)
             take = jax.vmap(sums.take_table, (axes, 0, 0), (axes, 0))
-            data, lattice = take(data, search[0], table)
+            data, lattice = take(data, search.lattice, table)
             search = Listed(lattice)
         elif kept and isinstance(search, Listed):
             search = Listed(jax.vmap(sums.tabulate, (axes, 0))(data, search.lattice))

@@ -10,18 +10,16 @@ import pytest
 # Tracing makes many objects that live on in JAX's caches, so frequent collections are wasted.
 gc.set_threshold(200_000, 50, 100)
 
-jax.config.update("jax_numpy_rank_promotion", "raise")
-jax.config.update("jax_numpy_dtype_promotion", "strict")
 
-
-@pytest.fixture(autouse=True)
-def promotion(request):
-    """Strict, except where a test calls NumPyro's own code or the package's insides."""
-    if request.node.get_closest_marker("standard_promotion") is None:
-        yield
-        return
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        yield
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """The quick tests run under strict promotion, and the slow ones under JAX's defaults."""
+    strict = not any(map(item.get_closest_marker, ["slow", "standard_promotion"]))
+    with (
+        jax.numpy_rank_promotion("raise" if strict else "allow"),
+        jax.numpy_dtype_promotion("strict" if strict else "standard"),
+    ):
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -143,7 +144,7 @@ def _read_mean(constraint: Mean, domain: LabelledSimplex) -> _Bounds:
 
 @numpy_or_lanes
 def _as_shares(
-    xp: Any, lower: Numbers, upper: Numbers, whole: Numbers, *, exact: bool
+    xp: ModuleType, lower: Numbers, upper: Numbers, whole: Numbers, *, exact: bool
 ) -> list[Numbers]:
     lower, upper = (xp.asarray(limit, np.float64) for limit in (lower, upper))
     if exact:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from jaxbern.constraints.constraint import Constraint, Constraints
 from jaxbern.constraints.moments import Mean
@@ -34,7 +35,7 @@ from jaxbern.solvers.tilt import tilt
 @entry_point
 def softmax_weights(
     logits: ArrayLike, support: Support, constraints: Constraints = (), *, log: bool = False
-) -> Array:
+) -> Float[Array, "*batch components"]:
     """softmax(logits + A' y), with y such that the constraints' rows A hold exactly.
 
     These are the weights nearest softmax(logits) in Kullback-Leibler divergence. They are
@@ -57,7 +58,7 @@ def softmax_weights(
 @entry_point
 def project_weights(
     values: ArrayLike, support: Support, constraints: Constraints = (), *, log: bool = False
-) -> Array:
+) -> Float[Array, "*batch components"]:
     """The weights nearest `values`, in Euclidean distance, that meet the constraints.
 
     Some are usually exactly zero. All else is as for `softmax_weights`.

@@ -1,6 +1,7 @@
 """Rows of parts, checked once and closed."""
 
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ def read_compositions(
 
 @checked
 def _check(
-    xp: Any,
+    xp: ModuleType,
     given: Numbers,
     counts: Numbers | None,
     sample_weight: Numbers | None,

@@ -1,5 +1,6 @@
 """The distinct values of one variable, and sums over runs of them."""
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +22,7 @@ class Neighbours(NamedTuple):
     step: Numbers
     """The least gap among them: no rounding can have been coarser."""
 
-    def most_rows(self, xp: Any, reach: Numbers, less: float = 0.0) -> Numbers:
+    def most_rows(self, xp: ModuleType, reach: Numbers, less: float = 0.0) -> Numbers:
         """The most rows, `less` some, on one neighbour. Past `reach` they are discounted."""
         nearness = xp.minimum(reach / self.distances, 1.0)
         return xp.max(xp.maximum(self.rows - less, 0) * nearness, axis=0)
@@ -52,11 +53,11 @@ class Distinct(NamedTuple):
     def at(self, indices: Numbers) -> Numbers:
         return self.values[indices].astype(float)
 
-    def sums(self, xp: Any, first: Numbers, after: Numbers) -> Numbers:
+    def sums(self, xp: ModuleType, first: Numbers, after: Numbers) -> Numbers:
         """The rows, mass and squares, stacked, of the values from index `first` up to `after`."""
         return xp.stack([a[after] - a[first] for a in (self.rows, self.mass, self.squares)]) * 1.0
 
-    def totals(self, xp: Any, after: Numbers) -> Numbers:
+    def totals(self, xp: ModuleType, after: Numbers) -> Numbers:
         """The sums of `terms` over consecutive runs of values, which end before these indices."""
         starts = xp.append(0, self.starts[after[:-1]])
         if xp is np:
@@ -66,7 +67,7 @@ class Distinct(NamedTuple):
         marks = jnp.zeros(len(self.terms), np.int32).at[starts[1:]].add(1, mode="drop")
         return jax.ops.segment_sum(self.terms.astype(float), jnp.cumsum(marks), len(starts))
 
-    def neighbours(self, xp: Any, chosen: Numbers) -> Neighbours:
+    def neighbours(self, xp: ModuleType, chosen: Numbers) -> Neighbours:
         """Those of the values at the indices `chosen`."""
         places = xp.clip(chosen + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)[:, None], 0, self.last)
         values = self.at(places)
@@ -79,7 +80,7 @@ class Distinct(NamedTuple):
         )
 
 
-def find_distinct(xp: Any, sample: Sample) -> Distinct:
+def find_distinct(xp: ModuleType, sample: Sample) -> Distinct:
     """In the precision of the result, so that a plain call sees the ties that a traced one does."""
     values = sample.values.astype(sample.low.dtype)
     order = None if sample.mass is None else xp.argsort(values)

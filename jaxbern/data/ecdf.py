@@ -1,5 +1,6 @@
 """The empirical cdf at a sample's own points."""
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +26,7 @@ class Ecdf(NamedTuple):
     """The share of the mass at or below each point."""
 
 
-def empirical_cdf(xp: Any, sample: Sample) -> Ecdf:
+def empirical_cdf(xp: ModuleType, sample: Sample) -> Ecdf:
     """One sample's empirical cdf, by the quickest route for NumPy or for XLA."""
     values, mass = sample.values, sample.mass
     if xp is np:

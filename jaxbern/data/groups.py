@@ -1,6 +1,7 @@
 """One variable as a short ascending list of distinct values, and what its ties say about it."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,14 @@ class Groups(NamedTuple):
     resolution: Numbers
     """The least spread that the caller's precision can give a density."""
 
-    def quantiles(self, xp: Any, levels: Numbers) -> Numbers:
+    def quantiles(self, xp: ModuleType, levels: Numbers) -> Numbers:
         return xp.interp(
             levels * self.mass.sum(), xp.cumsum(self.mass) - self.mass / 2, self.values
         )
 
 
 @numpy_or_lanes
-def group_sample(xp: Any, sample: Sample) -> Groups:
+def group_sample(xp: ModuleType, sample: Sample) -> Groups:
     values, observed = _distinct(xp, sample)
     low, high = (xp.asarray(end, np.float64) for end in (sample.low, sample.high))
     on_bound = [
@@ -64,11 +65,11 @@ def group_sample(xp: Any, sample: Sample) -> Groups:
 
 
 @numpy_or_lanes
-def median(xp: Any, groups: Groups) -> Numbers:
+def median(xp: ModuleType, groups: Groups) -> Numbers:
     return groups.quantiles(xp, 0.5)
 
 
-def _distinct(xp: Any, sample: Sample) -> tuple[Numbers, Numbers]:
+def _distinct(xp: ModuleType, sample: Sample) -> tuple[Numbers, Numbers]:
     """A large sample is cut at ranks that crowd toward the tails. No cut splits equal values."""
     if sample.mass is None:
         values, running = xp.sort(sample.values), None
@@ -98,13 +99,13 @@ def _distinct(xp: Any, sample: Sample) -> tuple[Numbers, Numbers]:
     return xp.where(mass > 0, middles, last)[order], mass[order]
 
 
-def _ordinary(xp: Any, mass: Numbers) -> Numbers:
+def _ordinary(xp: ModuleType, mass: Numbers) -> Numbers:
     """The masses, with each heap cut down to what its neighbours make plausible."""
     padded = xp.concatenate([xp.zeros(1), mass, xp.zeros(1)])
     return xp.minimum(mass, 1 + 3 * xp.maximum(padded[:-2], padded[2:]))
 
 
-def _effective_size(xp: Any, values: Numbers, mass: Numbers, ordinary: Numbers) -> Numbers:
+def _effective_size(xp: ModuleType, values: Numbers, mass: Numbers, ordinary: Numbers) -> Numbers:
     """Fewer than the observations, if ties are coarse, or rougher than Poisson counts on a grid.
 
     Any ties cost a little. The steps between g rounded values become significant at about g^3

@@ -1,6 +1,7 @@
 """One variable as point masses, and as a bounded number of intervals with masses for the rest."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -100,7 +101,7 @@ class Summary(NamedTuple):
 
 
 @numpy_or_lanes
-def summarise(xp: Any, sample: Sample, named: Numbers | None) -> Summary:
+def summarise(xp: ModuleType, sample: Sample, named: Numbers | None) -> Summary:
     """`named` holds the values of the point masses, or is None for the ties to decide."""
     distinct, bounds = find_distinct(xp, sample), xp.stack([sample.low, sample.high]).astype(float)
     ends = np.arange(2) * distinct.last
@@ -159,7 +160,7 @@ def _is_large(distinct: Distinct) -> bool:
 
 
 def _at_levels(
-    xp: Any, distinct: Distinct, places: Numbers = _NONE, taken: Numbers = _NONE
+    xp: ModuleType, distinct: Distinct, places: Numbers = _NONE, taken: Numbers = _NONE
 ) -> Numbers:
     """The indices of the values at `_LEVELS`, or of all the values if they are few enough.
 
@@ -176,7 +177,7 @@ def _at_levels(
     return xp.where(distinct.last < MOST_INTERVALS, every, chosen)
 
 
-def _cut_at_gaps(xp: Any, distinct: Distinct, cuts: Numbers) -> Numbers:
+def _cut_at_gaps(xp: ModuleType, distinct: Distinct, cuts: Numbers) -> Numbers:
     """`cuts` are the last indices of runs. One that closes a run across a gap moves back to it."""
     if not _is_large(distinct):
         return cuts
@@ -192,7 +193,7 @@ def _cut_at_gaps(xp: Any, distinct: Distinct, cuts: Numbers) -> Numbers:
 
 
 def _runs(
-    xp: Any, distinct: Distinct, cuts: Numbers, places: Numbers, taken: Numbers
+    xp: ModuleType, distinct: Distinct, cuts: Numbers, places: Numbers, taken: Numbers
 ) -> tuple[Numbers, Numbers, Numbers, Numbers]:
     """Each run's mean, its distance to the nearer end, its mass and its squared weights.
 
@@ -214,7 +215,7 @@ def _runs(
     return mean, xp.where(first < final, xp.minimum(mean - first, final - mean), 0.0), mass, squares
 
 
-def _compact(xp: Any, data: Intervals) -> Intervals:
+def _compact(xp: ModuleType, data: Intervals) -> Intervals:
     """With those that have no mass replaced by copies of the last, at the end."""
     count, places = xp.cumsum(data.mass > 0), np.arange(1, len(data.mass) + 1)
     lower, upper, mass, variance = xp.stack(data)[

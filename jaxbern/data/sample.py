@@ -1,6 +1,7 @@
 """One variable's data, weights and support, checked once."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def read_sample(
 
 @checked
 def _check(
-    xp: Any,
+    xp: ModuleType,
     given: Numbers,
     ends: Ends | None,
     counts: Numbers | None,
@@ -138,7 +139,12 @@ def _check(
 
 
 def _widened_range(
-    xp: Any, values: Numbers, mass: Numbers | None, size: Numbers, least: Numbers, greatest: Numbers
+    xp: ModuleType,
+    values: Numbers,
+    mass: Numbers | None,
+    size: Numbers,
+    least: Numbers,
+    greatest: Numbers,
 ) -> tuple[Numbers, Numbers]:
     """Turnbull & Ghosh's support: the range, widened at each end by s / sqrt(n)."""
     scaled = (values.astype(np.float64) - least) / (greatest - least)

@@ -1,6 +1,7 @@
 """Data as points of the unit simplex. An interval is the simplex of two parts."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,14 +18,14 @@ class Shares(NamedTuple):
     values: Numbers
     """Shape (n, parts)."""
     mass: Numbers
-    blur: Numbers
+    resolution: Numbers
     """How far rounding may have moved a share."""
     log_width: Numbers
     """What the data's own units take from a log-density."""
 
 
 @numpy_or_lanes
-def to_shares(xp: Any, sample: Sample | Compositions) -> Shares:
+def to_shares(xp: ModuleType, sample: Sample | Compositions) -> Shares:
     mass = xp.ones(len(sample.values)) if sample.mass is None else sample.mass
     if isinstance(sample, Compositions):
         return Shares(sample.values, mass, sample.rounding, np.float64(0))
@@ -32,8 +33,8 @@ def to_shares(xp: Any, sample: Sample | Compositions) -> Shares:
         xp.asarray(a, np.float64) for a in (sample.values, sample.low, sample.high)
     )
     pairs = not_negative(xp, xp.stack([values - low, high - values], axis=1))
-    blur = sample.rounding * xp.maximum(abs(low), abs(high)) / (high - low)
-    return Shares(pairs / (pairs[:, :1] + pairs[:, 1:]), mass, blur, xp.log(high - low))
+    resolution = sample.rounding * xp.maximum(abs(low), abs(high)) / (high - low)
+    return Shares(pairs / (pairs[:, :1] + pairs[:, 1:]), mass, resolution, xp.log(high - low))
 
 
 def merge_ties(shares: Shares) -> Shares:

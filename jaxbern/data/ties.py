@@ -5,7 +5,8 @@ round numbers, and so there are other heaps like it. A point mass stands out fro
 """
 
 from collections.abc import Collection
-from typing import Any, Literal, TypeAlias
+from types import ModuleType
+from typing import Literal, TypeAlias
 
 import numpy as np
 from jax import lax
@@ -69,21 +70,21 @@ def read_named_masses(point_masses: MassChoice, sample: Sample | None) -> Number
     return values.reshape(-1)
 
 
-def heap_excess(xp: Any, rows: Numbers, neighbours: Neighbours) -> Numbers:
+def heap_excess(xp: ModuleType, rows: Numbers, neighbours: Neighbours) -> Numbers:
     """The rows beyond what the neighbours' density and a Poisson count's noise explain."""
     expected = neighbours.most_rows(xp, neighbours.step)
     noise = 2 * xp.sqrt(xp.maximum(expected - 0.5, 1e-100))
     return xp.where(rows > 1, xp.maximum(rows - expected - noise, 0), 0.0)
 
 
-def heap_dispersion(xp: Any, rows: Numbers, excess: Numbers) -> Numbers:
+def heap_dispersion(xp: ModuleType, rows: Numbers, excess: Numbers) -> Numbers:
     """A count's variance over its mean, if the excess of a heap is really one observation."""
     excess = xp.minimum(excess, _next_largest(xp, excess, _LONE_HEAPS))
     return 1 + excess * xp.maximum(excess - 1, 0) / xp.maximum(rows, 1)
 
 
 def find_point_masses(
-    xp: Any, rows: Numbers, neighbours: Neighbours, excess: Numbers, on_bound: Numbers
+    xp: ModuleType, rows: Numbers, neighbours: Neighbours, excess: Numbers, on_bound: Numbers
 ) -> Numbers:
     """`MOST_POINT_MASSES` ascending indices, padded with one past the end.
 
@@ -104,13 +105,13 @@ def find_point_masses(
     return xp.sort(xp.append(xp.where(found[best], best, len(rows)), spare))
 
 
-def _surprise(xp: Any, rows: Numbers, rate: Numbers) -> Numbers:
+def _surprise(xp: ModuleType, rows: Numbers, rate: Numbers) -> Numbers:
     """The log-likelihood ratio against a Poisson count of at most this rate."""
     rows = xp.maximum(rows, rate)
     return rows * xp.log(rows / rate) - rows + rate
 
 
-def _largest(xp: Any, scores: Numbers, count: int) -> Numbers:
+def _largest(xp: ModuleType, scores: Numbers, count: int) -> Numbers:
     """The indices of the `count` highest scores, or of all, in descending order of score."""
     scores = scores.astype(np.float32)
     if xp is np:
@@ -118,7 +119,7 @@ def _largest(xp: Any, scores: Numbers, count: int) -> Numbers:
     return lax.top_k(scores, min(count, len(scores)))[1]
 
 
-def _next_largest(xp: Any, values: Numbers, passed_over: int) -> Numbers:
+def _next_largest(xp: ModuleType, values: Numbers, passed_over: int) -> Numbers:
     if len(values) <= passed_over:
         return 0.0
     return values[_largest(xp, values, passed_over + 1)[-1]]

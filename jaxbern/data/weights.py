@@ -1,5 +1,6 @@
 """Counts and sample weights, and the mass that they give each row."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def _labelled_differently(x: Any, column: Any) -> bool:
 
 
 def row_masses(
-    xp: Any, checks: Checks, rows: int, counts: Numbers | None, sample_weight: Numbers | None
+    xp: ModuleType, checks: Checks, rows: int, counts: Numbers | None, sample_weight: Numbers | None
 ) -> tuple[Numbers | None, Numbers]:
     """Each row's mass, scaled to sum to Kish's sample size (sum w)^2 / sum w^2, and that size."""
     if counts is None and sample_weight is None:

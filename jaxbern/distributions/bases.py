@@ -69,8 +69,8 @@ class Cut(NamedTuple):
         """u, and past a bound a number outside the unit interval. An infinity stays one."""
         xp = library(self, x)
         inside = xp.clip(xp.where(xp.isinf(x), 1, x), self.low, self.high)
-        blur = 2 * np.finfo(self.low.dtype).eps * abs(inside)
-        past = (x > inside + blur) * 1.0 - (x < inside - blur)
+        slack = 2 * np.finfo(self.low.dtype).eps * abs(inside)
+        past = (x > inside + slack) * 1.0 - (x < inside - slack)
         return xp.where(xp.isinf(x), x, xp.clip(self.locate(inside).lower, 0, 1) + past)
 
     def nodes(self) -> Numbers:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +49,7 @@ class LogisticT(NamedTuple):
 
 
 @numpy_or_lanes
-def fit_logistic_t(xp: Any, rows: Numbers, mass: Numbers, order: Numbers) -> LogisticT:
+def fit_logistic_t(xp: ModuleType, rows: Numbers, mass: Numbers, order: Numbers) -> LogisticT:
     """By moments. A component of `order` sets what a zero stands for, and the least spread."""
     parts, size = rows.shape[1], mass.sum()
     sides, contrasts, shares = parts - 1, helmert(parts), mass / size

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 from numpyro.distributions import Distribution
 
 from jaxbern.numerics.arrays import is_traced
@@ -47,12 +48,12 @@ class Mixture(Distribution):
         return self._values.shape[:-1]
 
     @property
-    def weights(self) -> Array:
+    def weights(self) -> Float[Array, "*batch components"]:
         """Shape `(*batch_shape, components)`, summing to 1."""
         return jnp.exp(self._values) if self._in_logs else self._values
 
     @property
-    def logits(self) -> Array:
+    def logits(self) -> Float[Array, "*batch components"]:
         """The logarithms of the weights."""
         return self._values if self._in_logs else jnp.log(self._values)
 

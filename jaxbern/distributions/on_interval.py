@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from jaxtyping import Float
 from numpyro.distributions import constraints
 
 from jaxbern.distributions.bases import Cut
@@ -81,11 +82,11 @@ class IntervalMixture(Mixture):
         return self._replace(_masses=read_point_masses(values, probabilities, self.low, self.high))
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> Float[Array, "*batch"]:
         return self._all_moments()[0]
 
     @property
-    def variance(self) -> Array:
+    def variance(self) -> Float[Array, "*batch"]:
         return self._all_moments()[1]
 
     def pdf(self, value: ArrayLike) -> Array:
@@ -121,7 +122,7 @@ class IntervalMixture(Mixture):
             return self._sample(key, tuple(sample_shape))
         return self.icdf(open_uniform(key, (*sample_shape, *self.batch_shape), self.low.dtype))
 
-    def expect(self, function: Callable[[Array], ArrayLike]) -> Array:
+    def expect(self, function: Callable[[Array], ArrayLike]) -> Float[Array, "*batch"]:
         """E[function(X)] for an elementwise function, by the quadrature of `Expectation`."""
         return (
             self._expect(function) if self._masses is None else self._masses.expect(self, function)

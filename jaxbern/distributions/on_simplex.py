@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 from numpyro.distributions import constraints
 
 from jaxbern.distributions import dirichlets, regions
@@ -59,27 +60,27 @@ class SimplexMixture(Mixture):
 
     @property
     @jax.jit
-    def mean(self) -> Array:
+    def mean(self) -> Float[Array, "*batch parts"]:
         return dirichlets.mean(self.weights, self.concentration)
 
     @property
     @jax.jit
-    def covariance_matrix(self) -> Array:
+    def covariance_matrix(self) -> Float[Array, "*batch parts parts"]:
         return dirichlets.covariance(self.weights, self.concentration)
 
     @property
-    def variance(self) -> Array:
+    def variance(self) -> Float[Array, "*batch parts"]:
         return jnp.diagonal(self.covariance_matrix, axis1=-2, axis2=-1)
 
     @property
     @jax.jit
-    def centre(self) -> Array:
+    def centre(self) -> Float[Array, "*batch parts"]:
         """Aitchison's: the parts' geometric means, closed."""
         return dirichlets.centre(self.weights, self.concentration)
 
     @property
     @jax.jit
-    def variation_matrix(self) -> Array:
+    def variation_matrix(self) -> Float[Array, "*batch parts parts"]:
         """Entry (i, j) is the variance of log(Y_i / Y_j)."""
         return dirichlets.variation(self.weights, self.concentration)
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from types import ModuleType
 from typing import Any, TypeAlias
 
 from jaxbern.numerics.arrays import Numbers
@@ -36,7 +37,7 @@ def with_remainder(groups: Groups, parts: int) -> Groups:
     return (*groups, rest) if rest else groups
 
 
-def sum_groups(xp: Any, values: Numbers, groups: Groups) -> Numbers:
+def sum_groups(xp: ModuleType, values: Numbers, groups: Groups) -> Numbers:
     """The sums of `values` over each group, on the last axis."""
     return xp.stack([sum(values[..., part] for part in group) for group in groups], axis=-1)
 

@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
 from jaxbern.constraints.constraint import Constraints
 from jaxbern.constraints.on_domains import list_constraints
@@ -37,7 +38,7 @@ def leave_one_out(
     counts: Table | None = None,
     sample_weight: Table | None = None,
     **options: Any,
-) -> Array:
+) -> Float[Array, "rows"]:
     """Each row's log-density under a fit to the others. The arguments are those of `fit`.
 
     An outlier has a low value, which its own peak would hide in a fit to all the rows. Of a row

@@ -1,7 +1,7 @@
 """`order=None`, for `"wls"` and `"histogram"`: the order that comes nearest the default fit."""
 
 import dataclasses
-from typing import Any
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +57,7 @@ def _ladder(top: int) -> Plan:
 
 
 @numpy_or_lanes
-def _distances(xp: Any, weights: Numbers, cdf: Numbers, edges: Numbers) -> Array:
+def _distances(xp: ModuleType, weights: Numbers, cdf: Numbers, edges: Numbers) -> Array:
     """The integrated squared difference of each density from the one with this cdf."""
     gaps, widths = weights @ bin_masses(weights.shape[-1]) - xp.diff(cdf), xp.diff(edges)
     distances = gaps**2 @ (1 / xp.where(widths > 0, widths, np.inf).astype(float))

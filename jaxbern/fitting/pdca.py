@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from jaxbern.data.ecdf import empirical_cdf
 from jaxbern.data.sample import Sample, read_sample
@@ -14,6 +15,7 @@ from jaxbern.methods.least_squares.objective import row_weights
 from jaxbern.methods.result import Fit
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.frames import Table
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.status import Status
 
@@ -24,7 +26,9 @@ _NEGLIGIBLE = 1e-12
 
 
 @entry_point
-def pdca(fits: Fit, x: Any, counts: Any = None, sample_weight: Any = None) -> Array:
+def pdca(
+    fits: Fit, x: Table, counts: Table | None = None, sample_weight: Table | None = None
+) -> Float[Array, "*orders"]:
     """PDCa of each fit in a path. `fits.select(pdca(fits, x))` is the paper's choice of order.
 
         PDCa = n log(S / n) + (n - 1) / (n - p - 3) sum_i 1 / (1 - h_i),

@@ -1,6 +1,6 @@
 """A base distribution for a sample: the likeliest of a few that match its moments and tails."""
 
-from typing import Any
+from types import ModuleType
 
 import jax
 import numpy as np
@@ -30,7 +30,7 @@ _STRETCH = 4.0
 
 @numpy_or_lanes
 def fit_base(
-    xp: Any,
+    xp: ModuleType,
     groups: Groups,
     low: Numbers,
     high: Numbers,
@@ -95,7 +95,7 @@ def fit_base(
 
 
 def _free_choices(
-    xp: Any, groups: Groups, low: Numbers, high: Numbers, spread: Numbers
+    xp: ModuleType, groups: Groups, low: Numbers, high: Numbers, spread: Numbers
 ) -> tuple[Numbers, Numbers]:
     """Centres and scales: three on the median, four on a near bound, and two on the peak."""
     quantiles = groups.quantiles(xp, _LEVELS)
@@ -116,7 +116,7 @@ def _free_choices(
     return centres, units * np.array([6, 1.5, 0.5, 8, 2, 0.5, 0.1, 2, 0.5])
 
 
-def middle_spread(xp: Any, groups: Groups, low: Numbers, high: Numbers) -> Numbers:
+def middle_spread(xp: ModuleType, groups: Groups, low: Numbers, high: Numbers) -> Numbers:
     """The interquartile range. For a single value it is a share of the support, or of its size."""
     lower, upper = groups.quantiles(xp, np.array([0.25, 0.75]))
     room = xp.minimum(high - low, 1 + abs(lower))

@@ -67,5 +67,5 @@ def _count(shares: Shares, values: Array, template: Mixture, status: Array, plan
 def _cells(shares: Shares, order: Array) -> Array:
     """The exponents of each row's component."""
     # A share within rounding of an edge is on it: in floating point, 25 * (7 / 25) exceeds 7.
-    first = jnp.maximum(jnp.ceil(order * (shares.values[:, :-1] - 2 * shares.blur)) - 1, 0)
+    first = jnp.maximum(jnp.ceil(order * (shares.values[:, :-1] - 2 * shares.resolution)) - 1, 0)
     return jnp.concatenate([first, order - 1 - first.sum(axis=1, keepdims=True)], axis=1)

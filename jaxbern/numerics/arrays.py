@@ -4,6 +4,7 @@ import datetime
 import functools
 import numbers
 import operator
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import jax
@@ -53,12 +54,12 @@ def dense(tangent: Any) -> Any:
     return jax.tree.map(fill, tangent)
 
 
-def namespace(*trees: Any) -> Any:
+def namespace(*trees: Any) -> ModuleType:
     """`jax.numpy` if any leaf is traced, and otherwise NumPy."""
     return jnp if is_traced(trees) else np
 
 
-def library(*trees: Any) -> Any:
+def library(*trees: Any) -> ModuleType:
     """`jax.numpy` if any leaf is JAX's, traced or not, and otherwise NumPy."""
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
 

@@ -2,16 +2,17 @@
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Float
 
 from jaxbern.numerics.arrays import as_numbers, as_order
 from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.frames import Table
 from jaxbern.numerics.precision import float_dtype
 from jaxbern.polynomials import dirichlet_evaluation
 from jaxbern.polynomials.binomials import MAX_ORDER
@@ -22,7 +23,7 @@ from jaxbern.polynomials.terms import terms
 
 
 @entry_point
-def basis(u: ArrayLike, order: int) -> Array:
+def basis(u: ArrayLike, order: int) -> Float[Array, "*points order"]:
     """Beta(u | j, order - j + 1) for j = 1..order, with shape `(*u.shape, order)`.
 
     The densities are 0 outside [0, 1].
@@ -31,13 +32,13 @@ def basis(u: ArrayLike, order: int) -> Array:
 
 
 @entry_point
-def cdf_basis(u: ArrayLike, order: int) -> Array:
+def cdf_basis(u: ArrayLike, order: int) -> Float[Array, "*points order"]:
     """The cdfs of the densities in `basis`, with the same shape."""
     return _cdfs(_as_points(u), as_order(order, MAX_ORDER))
 
 
 @entry_point
-def simplex_basis(y: Any, order: int) -> Array:
+def simplex_basis(y: Table, order: int) -> Float[Array, "*points components"]:
     """Dirichlet(y | alpha) for each alpha of `lattice`, with shape `(..., components)`.
 
     `y` has shape `(..., parts)`. The densities are 0 where a part is negative.

@@ -1,5 +1,6 @@
 """Points of the simplex, from rows of amounts."""
 
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -58,19 +59,19 @@ def close(amounts: Any, total: Any = None) -> Any:
     return jnp.asarray(shares) if labelled is None else labelled
 
 
-def row_sums(xp: Any, values: Numbers) -> Numbers:
+def row_sums(xp: ModuleType, values: Numbers) -> Numbers:
     """Sums over the last axis. NumPy's do not depend on the order of the parts, to the last bit."""
     return np.einsum("...p->...", np.sort(values)) if xp is np else values.sum(axis=-1)
 
 
-def has_negative(xp: Any, values: Numbers, eps: float) -> Numbers:
+def has_negative(xp: ModuleType, values: Numbers, eps: float) -> Numbers:
     """Whether a row has a part below zero by more than rounding, as 1 - 0.9 - 0.1 is not."""
     if xp is np and values.min(initial=0) == 0:  # NumPy is slow to reduce a short axis.
         return np.zeros(values.shape[:-1], bool)
     return values.min(axis=-1) < -eps * values.shape[-1] * xp.abs(values.sum(axis=-1))
 
 
-def not_negative(xp: Any, values: Numbers) -> Numbers:
+def not_negative(xp: ModuleType, values: Numbers) -> Numbers:
     """`values` with those below zero raised to it. Their derivatives are kept."""
     if xp is np:
         return np.maximum(values, 0)

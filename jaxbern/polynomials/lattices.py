@@ -7,6 +7,7 @@ lexicographic order, which for two parts is the order of `basis`.
 import bisect
 import functools
 import math
+from types import ModuleType
 from typing import Any
 
 import jax.numpy as jnp
@@ -96,7 +97,7 @@ def log_heights(order: int, parts: int) -> np.ndarray:
     return log_factorials[-1] - log_factorials[exponents(order, parts)].sum(axis=1)
 
 
-def position(xp: Any, powers: Numbers, order: int) -> Numbers:
+def position(xp: ModuleType, powers: Numbers, order: int) -> Numbers:
     """Where `powers` stands in `exponents`. Its last part is taken to be what the others leave.
 
     That also gives each point of a lower order a place of its own.

@@ -1,6 +1,7 @@
 """Weighted sums of the Bernstein monomials over many points, without a table of them all."""
 
 import functools
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -22,7 +23,7 @@ _STRIDE = 2**_STRIDE_BITS
 _BLOCK = 2048
 
 
-def power_sums(xp: Numbers, u: Numbers, weights: Numbers, degree: int) -> Numbers:
+def power_sums(xp: ModuleType, u: Numbers, weights: Numbers, degree: int) -> Numbers:
     """sum_i weights_ri (2 u_i)^k (2 - 2 u_i)^(degree - k), with shape (r, degree + 1).
 
     All is float64, in NumPy or JAX, and each row of weights sums to at most 1. Writing k = 16 a + b
@@ -50,7 +51,9 @@ def _xla_sums_jvp(degree: int, primals: Any, tangents: Any) -> tuple[Numbers, Nu
 _xla_sums.defjvp(entry_point(_xla_sums_jvp), symbolic_zeros=True)
 
 
-def _sums(xp: Numbers, u: Numbers, weights: Numbers, degree: int, tangent: bool = False) -> Numbers:
+def _sums(
+    xp: ModuleType, u: Numbers, weights: Numbers, degree: int, tangent: bool = False
+) -> Numbers:
     strides = degree // _STRIDE + 1
     kinds, count = weights.shape
     tables = _numpy_tables if xp is np else _xla_tables

@@ -1,6 +1,7 @@
 """The quadrature rule behind expectations."""
 
 import functools
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -55,7 +56,7 @@ def divergence(terms: Numbers) -> Numbers:
     return total
 
 
-def nodes_between(xp: Numbers, low: Numbers, high: Numbers) -> Numbers:
+def nodes_between(xp: ModuleType, low: Numbers, high: Numbers) -> Numbers:
     """The nodes on (low, high), on a new first axis. None is rounded onto an end."""
     unit = unit_rule()[0].reshape(-1, *[1] * low.ndim).astype(low.dtype)
     width = high - low
@@ -63,7 +64,7 @@ def nodes_between(xp: Numbers, low: Numbers, high: Numbers) -> Numbers:
     return off_the_ends(xp, nodes, low, high)
 
 
-def off_the_ends(xp: Numbers, nodes: Numbers, low: Numbers, high: Numbers) -> Numbers:
+def off_the_ends(xp: ModuleType, nodes: Numbers, low: Numbers, high: Numbers) -> Numbers:
     """Nodes stay finite at an infinite end too."""
     info = np.finfo(low.dtype)
     low, high = (xp.clip(end, -info.max / 2, info.max / 2) for end in (low, high))

@@ -52,10 +52,10 @@ def revive(loss: Loss, weights: Array, rows: Rows) -> tuple[Array, Array]:
     gap = weights @ (reduced - noise) - jnp.min(reduced + noise)
     gap += jnp.abs(prices) @ jnp.maximum(room - 4 * rows.tolerance, 0)
     # Where rounding hides the gap, the step may still promise a fall that the loss can show.
-    blur = loss.rounding * (abs(here) + jnp.abs(gradient) @ weights)
-    gap = jnp.maximum(gap, -reduced @ step - step @ bends @ step / 2 - blur)
+    slack = loss.rounding * (abs(here) + jnp.abs(gradient) @ weights)
+    gap = jnp.maximum(gap, -reduced @ step - step @ bends @ step / 2 - slack)
 
     trials = weights + _LENGTHS[:, None] * step
     losses = lax.map(lambda trial: loss.with_gradient(trial)[0], trials)
     losses = jnp.where(jnp.isnan(losses), jnp.inf, losses)
-    return gap, trials[jnp.argmax(losses <= losses.min() + blur)]
+    return gap, trials[jnp.argmax(losses <= losses.min() + slack)]

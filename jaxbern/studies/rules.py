@@ -2,6 +2,7 @@
 
 import functools
 import math
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -43,7 +44,7 @@ class Rule(NamedTuple):
     point_masses: tuple[Numbers, Numbers]
     """The truth's: their values and probabilities. The rest is of its continuous part."""
 
-    def slice(self, xp: Any, repetition: Numbers) -> "Rule":
+    def slice(self, xp: ModuleType, repetition: Numbers) -> "Rule":
         index = repetition % len(self.nodes) if len(self.nodes) > 1 else 0
         nodes, log_roots, log_truth = (xp.asarray(array)[index] for array in self[:3])
         return self._replace(nodes=nodes, log_roots=log_roots, log_truth=log_truth)
@@ -55,7 +56,7 @@ def log_truth_at(truth: Any, x: Array) -> Array:
     return jnp.where(jnp.isnan(logs), -jnp.inf, logs)
 
 
-def panel_nodes(xp: Any, starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
+def panel_nodes(xp: ModuleType, starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
     """Gauss-Legendre nodes and weights on each panel, flattened."""
     nodes, weights = (
         a.astype(starts.dtype) for a in np.polynomial.legendre.leggauss(NODES_PER_PANEL)

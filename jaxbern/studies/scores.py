@@ -1,5 +1,6 @@
 """One estimate's distance from the truth. On a simplex, densities can pass float32's range."""
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -52,7 +53,7 @@ def _split_at_ends(truth: Any, rule: Rule, ends: Array) -> tuple[Rule, Array]:
 
 
 def from_logs(
-    xp: Any,
+    xp: ModuleType,
     rule: Rule,
     logs: Numbers,
     at_points: Numbers,
@@ -88,7 +89,7 @@ def from_logs(
 
 
 def _compare_masses(
-    xp: Any, truth: tuple[Numbers, Numbers], estimate: tuple[Numbers, Numbers]
+    xp: ModuleType, truth: tuple[Numbers, Numbers], estimate: tuple[Numbers, Numbers]
 ) -> tuple[Numbers, Numbers, Numbers]:
     """How much the estimate's point masses fall short of the truth's, how much they exceed them,
     and their terms of the Kullback-Leibler divergence."""

@@ -7,6 +7,7 @@ estimator the truth. Each device takes an equal run of the chunk.
 import functools
 import math
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -90,7 +91,7 @@ def judge(
     return _on_devices(mesh, on_device, specs, _WHOLE)(rule, end, numbers, density, ok)
 
 
-def settle(xp: Any, scores: Scores, ok: Any, wanted: Any) -> tuple[dict, dict]:
+def settle(xp: ModuleType, scores: Scores, ok: Any, wanted: Any) -> tuple[dict, dict]:
     ok = ok & ~xp.isnan(scores.ise)
     counted = ok & wanted.reshape(-1, *[1] * (ok.ndim - 1))
     errors = xp.where(counted[..., None], scores.errors, 0)

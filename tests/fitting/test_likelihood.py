@@ -1,3 +1,7 @@
+import gc
+import sys
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +11,7 @@ from scipy import special
 
 import jaxbern as jb
 from jaxbern.methods.likelihood import estimator
+from jaxbern.numerics.compiling import jit_recent
 from tests.likelihood_problems import (
     all_alphas,
     draw_mean,
@@ -227,3 +232,19 @@ def test_real_compositions(x64, real_data, name, order):
         shares[:, 0] += order - 1 - shares.sum(axis=1)
         alpha, weights = np.vstack([alpha, shares + 1]), np.pad(weights, (0, len(y)))
     assert optimality_gap(y, weights, alpha, with_neighbours(alpha)) <= 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_fits_at_many_orders_do_not_use_up_the_memory_maps(monkeypatch, rng):
+    """With room for two orders' code in place of 48, so that a few orders show it."""
+    for name, first_static in [("_solve", 2), ("_finish", 7)]:
+        small = jit_recent(first_static, kept=2)(getattr(estimator, name).__wrapped__)
+        monkeypatch.setattr(estimator, name, small)
+    x, maps = rng.random(20), []
+    for order in range(41, 47):
+        jb.fit(x, (0, 1), order)
+        gc.collect()
+        maps.append(Path("/proc/self/maps").read_bytes().count(b"\n"))
+    # At the rate of the last three, 300 orders take under a quarter of Linux's 65,530.
+    assert (maps[-1] - maps[2]) / 3 * 300 < 65_530 / 4

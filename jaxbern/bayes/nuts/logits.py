@@ -17,6 +17,7 @@ import numpyro
 from jax import Array
 from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
+from jaxtyping import Float
 from numpyro.distributions import Distribution, constraints
 
 from jaxbern.distributions.parameters import not_positive, read_values
@@ -29,7 +30,9 @@ _STRETCH = 2.0
 
 
 @entry_point
-def sample_logits(name: str, concentration: ArrayLike, size: ArrayLike = 1.0) -> Array:
+def sample_logits(
+    name: str, concentration: ArrayLike, size: ArrayLike = 1.0
+) -> Float[Array, "*batch components"]:
     """In a NumPyro model, the logarithms of weights ~ Dirichlet(`concentration`), for `logits=`.
 
     The weights are recorded under `name`, and the sampled site is `name + "_raw"`. `size` is about

@@ -94,7 +94,7 @@ def variation(covariance: Array) -> Array:
 def own_variances(covariance: Array) -> Array:
     """Variances of independent log-amounts that give about these log-ratios' variances.
 
-    They overstate none by much, so a variable part cannot blur the ratio of two steady ones.
+    They overstate none by much, so a variable part cannot slack the ratio of two steady ones.
     """
     pairs = jnp.where(np.eye(covariance.shape[-1], dtype=bool), np.inf, variation(covariance))
     return jnp.min(pairs - pairs.min(axis=-1)[..., None, :] / 2, axis=-1)

@@ -15,6 +15,7 @@ from jaxbern.methods.least_squares.path import solve_orders
 from jaxbern.methods.problem import IntervalProblem
 from jaxbern.methods.result import Fit, Plan, assemble_fit
 from jaxbern.numerics.chunks import in_chunks, lanes_per_chunk
+from jaxbern.numerics.compiling import jit_recent
 from jaxbern.numerics.derivatives import gate, with_derivative
 from jaxbern.numerics.lanes import lanewise
 from jaxbern.numerics.status import Status, first_failure, judge_targets
@@ -31,7 +32,7 @@ def fit_least_squares(problem: IntervalProblem, plan: Plan) -> Fit:
         return _solve(sums, targets, components, template, problem.sample.status, plan)
 
 
-@functools.partial(jax.jit, static_argnums=5)
+@jit_recent(first_static=5)
 def _solve(
     sums: Sums,
     targets: list[Target],

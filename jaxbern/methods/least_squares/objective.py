@@ -9,21 +9,25 @@ through 4m + 3 sums.
 """
 
 import functools
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from jaxbern.data.ecdf import Ecdf, empirical_cdf
 from jaxbern.data.sample import Sample, read_sample
 from jaxbern.data.weights import pad_sample
 from jaxbern.distributions.parameters import normalise, read_values
+from jaxbern.domains.interval import Bounds
 from jaxbern.numerics.arrays import Numbers, as_order, is_traced
 from jaxbern.numerics.derivatives import gate
 from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.frames import Table
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import float_dtype
 from jaxbern.numerics.status import Status
@@ -50,8 +54,12 @@ class Sums(NamedTuple):
 
 @entry_point
 def wls_objective(
-    weights: ArrayLike, x: Any, support: Any, counts: Any = None, sample_weight: Any = None
-) -> Array:
+    weights: ArrayLike,
+    x: Table,
+    support: Bounds,
+    counts: Table | None = None,
+    sample_weight: Table | None = None,
+) -> Float[Array, "*batch"]:
     """S, which `fit(method="wls")` minimises, for weights of shape `(..., order)`.
 
     The weights are divided by their sum, and the other arguments are those of `fit`. S is
@@ -103,7 +111,7 @@ def _summarise_lanes(sample: Sample, order: int) -> Sums:
     return each_lane(functools.partial(_summarise, jnp, order), elements)(sample)
 
 
-def _summarise(xp: Any, order: int, sample: Sample) -> Sums:
+def _summarise(xp: ModuleType, order: int, sample: Sample) -> Sums:
     ecdf = empirical_cdf(xp, sample)
     weights = ecdf.mass * row_weights(ecdf, sample.size)
     total = weights.sum()

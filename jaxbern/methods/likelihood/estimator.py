@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,7 @@ from jaxbern.methods.problem import Problem
 from jaxbern.methods.result import Fit, Plan, assemble_fit
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.chunks import in_chunks
+from jaxbern.numerics.compiling import jit_recent
 from jaxbern.numerics.derivatives import gate, with_derivative
 from jaxbern.numerics.lanes import each_lane, lanewise, numpy_or_lanes
 from jaxbern.numerics.status import Status, first_failure, judge_targets
@@ -103,7 +105,7 @@ def _read_rows(problem: Problem, order: int) -> tuple[Shares, Array | None, Numb
 
 
 @numpy_or_lanes
-def _sort_parts(xp: Any, shares: Shares) -> tuple[Shares, Numbers]:
+def _sort_parts(xp: ModuleType, shares: Shares) -> tuple[Shares, Numbers]:
     """The parts in an order that the data decide, and the permutation back.
 
     Ties between optima, and a local search, would otherwise follow the order of the columns.
@@ -127,7 +129,7 @@ def _capacities(order: int, parts: int, most_atoms: int) -> list[int]:
     return sorted({*sizes, enough})
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
+@jit_recent(first_static=2)
 def _solve(
     arrays: _Arrays,
     states: newton.State | None,
@@ -192,7 +194,7 @@ def _search(arrays: _Arrays, order: Array, top: int, seeds: int) -> Listed | Cli
     return Listed(sums.Atoms(powers, heights, entries))
 
 
-@functools.partial(jax.jit, static_argnums=7)
+@jit_recent(first_static=7)
 def _finish(
     state: newton.State,
     mean_log: Array,

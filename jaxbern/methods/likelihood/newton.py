@@ -35,7 +35,7 @@ _EM_ROUNDS = 3
 _FALL = 0.25
 """The least share of v that a step keeps."""
 
-_FIRST_PACE = 0.97
+_FIRST_FLOOR = 0.97
 """Squared at each step that holds a row back, it takes over from `_FALL` after six."""
 
 _LAGGING = 1.25
@@ -44,14 +44,15 @@ _LEAST_DENSITY = 1e-80
 
 
 class Scorer(NamedTuple):
-    """score = care * (the sum over the rows, less 1) + prices' (entries - levels)."""
+    """score = feasible * (the sum over the rows, less 1) + prices' (entries - levels)."""
 
-    care: Array
+    feasible: Array
+    """1 if the working set can meet the constraints, and otherwise 0."""
     prices: Array
     levels: Array
 
     def __call__(self, gradient: Array, atoms: Atoms) -> Array:
-        score = self.care * (gradient - 1) + (atoms.entries - self.levels) @ self.prices
+        score = self.feasible * (gradient - 1) + (atoms.entries - self.levels) @ self.prices
         # On the edge of what is feasible the two terms are huge, and cancel.
         score -= 1e-13 * (jnp.abs(atoms.entries) + jnp.abs(self.levels)) @ jnp.abs(self.prices)
         return jnp.where(atoms.log_height > -jnp.inf, score, -jnp.inf)
@@ -84,7 +85,8 @@ class State(NamedTuple):
     weights: Array
     v: Array
     """Over each row's peak."""
-    pace: Array
+    floor: Array
+    """For each row, the share of v that the next step keeps, once that is below `_FALL`."""
     status: Array
     """TOO_MANY_ATOMS if a larger working set is wanted, and NOT_CONVERGED while there is work."""
     steps: Array
@@ -108,7 +110,7 @@ def begin(search: Search, data: Data, capacity: int) -> State:
     no = jnp.zeros(len(weights))
     chosen = _choose(Offer(atoms, no, scores, no > 0), min(capacity, len(no)))
     status, zero = jnp.int32(Status.NOT_CONVERGED), jnp.int32(0)
-    state = State(*chosen, v, jnp.full_like(v, _FIRST_PACE), status, zero)
+    state = State(*chosen, v, jnp.full_like(v, _FIRST_FLOOR), status, zero)
     return widen(state, capacity)
 
 
@@ -157,7 +159,7 @@ def _advance(
     atoms, weights = state.atoms, solution.weights
     infeasible = solution.status == Status.INFEASIBLE
     f = jnp.where(infeasible | (data.mass == 0), state.v, f)
-    least = state.v * jnp.minimum(_FALL, state.pace)
+    least = state.v * jnp.minimum(_FALL, state.floor)
     held = f < least
     # A step at most doubles the density of an outlying row, whose optimum is then v / (2 - f / v).
     ratio = f / state.v
@@ -180,8 +182,8 @@ def _advance(
     for verdict, reached in reversed(verdicts.items()):
         status = jnp.where(reached, np.int32(verdict), status)
     steps = jnp.where(jnp.isnan(best), np.int32(_MAX_STEPS), state.steps + 1)
-    pace = jnp.where(held, jnp.maximum(state.pace**2, 1e-20), _FIRST_PACE)
-    return State(*_choose(offer, len(weights)), v, pace, status, steps)
+    floor = jnp.where(held, jnp.maximum(state.floor**2, 1e-20), _FIRST_FLOOR)
+    return State(*_choose(offer, len(weights)), v, floor, status, steps)
 
 
 def _choose(offer: Offer, capacity: int) -> tuple[Atoms, Array]:

@@ -99,7 +99,7 @@ class Climb(NamedTuple):
         gradient, logs, ratios = jnp.split(moments, [1, 1 + parts], axis=1)
         beside = ratios.reshape(count, parts, parts) * starts[:, None] / (starts[:, :, None] + 1)
         gain, loss = self._price_changes(here, scorer)
-        merit = scorer.care * beside + gain[:, :, None] + loss[:, None]
+        merit = scorer.feasible * beside + gain[:, :, None] + loss[:, None]
         merit = jnp.where((starts[:, None] > 0) & ~np.eye(parts, dtype=bool), merit, -jnp.inf)
         move = at_largest(merit.reshape(count, -1)).reshape(merit.shape)
         taker, giver = move.sum(axis=2), move.sum(axis=1)
@@ -111,8 +111,8 @@ class Climb(NamedTuple):
         steepest = jnp.abs(slope).max(axis=1, keepdims=True) / _LARGEST_TILT
         own = jnp.log(starts + 0.5)
         pull = jnp.clip(logs / gradient + jnp.log(self.degree + parts / 2) - own, -30, 30)
-        pull = scorer.care * jnp.where(gradient > 1e-200, pull, 0.0) * gradient + slope
-        pull /= jnp.maximum(scorer.care * gradient, jnp.maximum(steepest, 1e-200))
+        pull = scorer.feasible * jnp.where(gradient > 1e-200, pull, 0.0) * gradient + slope
+        pull /= jnp.maximum(scorer.feasible * gradient, jnp.maximum(steepest, 1e-200))
         shares = jax.nn.softmax(own + np.array(_SHIFTS)[:, None, None] * pull)
         trials = jnp.concatenate([starts[None], strides, nearest(shares, self.degree)])
 

@@ -18,7 +18,7 @@ _LINEAR = np.maximum(1 - _DISTANCES[1:-1], 0)
 _CUBIC = (np.maximum(2 - _DISTANCES, 0) ** 3 - 4 * np.maximum(1 - _DISTANCES, 0) ** 3) / 6
 
 _REFINEMENTS = 3
-"""After these, what the two kernels blur is below the noise of a million rows."""
+"""After these, what the two kernels slack is below the noise of a million rows."""
 
 
 def to_bins(values: Array) -> Array:

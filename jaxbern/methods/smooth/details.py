@@ -68,9 +68,9 @@ def add_details(probabilities: Array, counts: Array, variances: Array) -> Array:
     return when(trust.any(), sweep, probabilities)
 
 
-def _window_sums(values: Array, blur: Array, width: Array) -> Array:
+def _window_sums(values: Array, slack: Array, width: Array) -> Array:
     """Scaled so that the variance of a sum of Poisson counts is its mean."""
-    return jnp.maximum(_blur(values, blur), 0) * (2 * np.sqrt(np.pi) * width) + _SLACK
+    return jnp.maximum(_blur(values, slack), 0) * (2 * np.sqrt(np.pi) * width) + _SLACK
 
 
 def _blur(values: Array, width: Array) -> Array:

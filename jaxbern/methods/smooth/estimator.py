@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -135,7 +136,7 @@ _BAD_TARGET_HINT = (
 
 
 @numpy_or_lanes
-def _in_precision(xp: Any, data: Intervals, *, dtype: np.dtype) -> tuple[Numbers, Numbers]:
+def _in_precision(xp: ModuleType, data: Intervals, *, dtype: np.dtype) -> tuple[Numbers, Numbers]:
     return xp.stack([data.lower, data.upper]).astype(dtype), data.centres.astype(dtype)
 
 

@@ -66,5 +66,5 @@ def read_method(name: MethodName) -> Method:
     for method in _METHODS:
         if isinstance(name, str) and name == method.name:
             return method
-    names = ", ".join(f'"{method.name}"' for method in _METHODS)
-    raise ValueError(f"method must be one of {names}, not {name!r}.")
+    *others, last = (f'"{method.name}"' for method in _METHODS)
+    raise ValueError(f"method must be {', '.join(others)} or {last}, not {name!r}.")

@@ -22,6 +22,7 @@ def post(eruptions):
     return jb.sample_posterior(KEY, eruptions, (1, 6), prior=prior, sweeps=4, progress=False)
 
 
+@pytest.mark.standard_promotion
 def test_the_mean_density_is_the_mean_of_the_draws(post):
     points = np.linspace(1, 6, 9)
     assert_allclose(jax.jit(lambda x: post.density.cdf(x))(6.0), 1)
@@ -35,6 +36,7 @@ def test_the_mean_density_is_the_mean_of_the_draws(post):
     )
 
 
+@pytest.mark.standard_promotion
 def test_bands_and_intervals_hold_their_share_of_the_draws(post, eruptions):
     points = np.linspace(1.5, 5, 30)
     heights = np.asarray(post.pdf(points))

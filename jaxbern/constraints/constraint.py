@@ -186,7 +186,7 @@ def growth(values: list[Numbers] | Numbers) -> Numbers:
     """The greatest power of x at which functions grow between pairs of far points, or 0."""
     xp = namespace(values)
     near, far = xp.log10(xp.abs(xp.asarray(values) * 1.0)).reshape(-1, 2).T
-    return xp.max(xp.where(xp.isfinite(far - near), xp.round(far - near, 1), 0))
+    return xp.max(xp.where(xp.isfinite(far - near), xp.round(far - near, 1), 0), initial=0)
 
 
 class _Required(NamedTuple):
@@ -200,7 +200,7 @@ class _PointMasses(NamedTuple):
     points: Numbers
 
     def cdf(self, x: ArrayLike) -> Numbers:
-        return (self.points <= x) * 1.0
+        return (self.points <= jnp.asarray(x)[..., None]) * 1.0
 
     def expectation(self, function: Callable[[Array], ArrayLike]) -> Numbers:
         return function(self.points)

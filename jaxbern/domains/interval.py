@@ -87,6 +87,7 @@ def read_ends(support: Bounds) -> Ends | None:
         return None
     if (
         isinstance(support, str | set | dict)
+        or not np.iterable(support)
         or not hasattr(support, "__len__")
         or len(support) != 2
     ):

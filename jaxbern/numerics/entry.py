@@ -36,13 +36,14 @@ def entry_point(public: Decorated) -> Decorated:
 
     @functools.wraps(public)
     def call(*args: Any, **keywords: Any) -> Any:
-        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"), _mesh(args):
+        mesh = _mesh(*args, *keywords.values())
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"), mesh:
             return public(*args, **keywords)
 
     return cast(Decorated, call)
 
 
-def _mesh(args: tuple[Any, ...]) -> contextlib.AbstractContextManager:
+def _mesh(*args: Any) -> contextlib.AbstractContextManager:
     for arg in args:
         # A distribution that is still being built has no attributes, and no leaves to flatten.
         for each in vars(arg).values() if isinstance(arg, Distribution) else [arg]:

@@ -51,7 +51,9 @@ class SmoothRows:
         return len(self.weights) - len(self.places)
 
     def cdf(self, x: ArrayLike) -> Array:
-        at = jnp.asarray(x, float)
+        return jnp.vectorize(self._cdf_at, signature="()->(k)")(jnp.asarray(x, float))
+
+    def _cdf_at(self, at: Array) -> Array:
         at = at if self.cut is None else self.cut.extended_cdf(at)
         finite = jnp.where(jnp.isinf(at), 0.0, at)
         below = self._each(lambda own: self._masses_beside(own, finite)[0], self.places <= at)

@@ -149,6 +149,7 @@ def test_old_faithful_matches_dppackage(eruptions):
     assert_allclose(heights, [2.207, 1.870, 0.136, 1.334, 3.172, 1.117], atol=0.03)
 
 
+@pytest.mark.standard_promotion
 def test_nuts_samples_the_prior_alone_in_float32():
     def model():
         jb.sample_logits("w", np.full(50, 0.02))
@@ -163,6 +164,7 @@ def test_nuts_samples_the_prior_alone_in_float32():
         assert_mean(np.sum(weights**2, axis=-1)[None], 0.51)
 
 
+@pytest.mark.standard_promotion
 def test_the_public_model_after_one_observation_at_zero():
     def model():
         density = jb.model([0.0], (0, 1), 50, jb.Prior(1.0))

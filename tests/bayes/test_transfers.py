@@ -1,12 +1,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy import stats
 
 from jaxbern.bayes.chance import Uniforms
 from jaxbern.bayes.gibbs.transfers import transfer
 
 
+@pytest.mark.standard_promotion
 def test_two_atoms_reach_the_posterior_of_their_split(x64):
     """Each atom has a row of its own, which cancels the prior's 1 / (r (1 - r)).
 

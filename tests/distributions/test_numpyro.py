@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pytest
 from numpy.testing import assert_allclose
 from numpyro.contrib.control_flow import scan
 from numpyro.infer import MCMC, NUTS
@@ -15,6 +16,7 @@ import jaxbern as jb
 LINEAR = [0.1, 0.2, 0.3, 0.4]
 
 
+@pytest.mark.standard_promotion
 def test_nuts_samples_a_latent_variable():
     mcmc = MCMC(
         NUTS(lambda: numpyro.sample("x", jb.Bernstein(LINEAR, 2, 4))),

@@ -78,6 +78,7 @@ def test_logits_stay_in_log_space():
     assert_allclose(gradient(density.logits), [-1, 0, 1], atol=1e-6)
 
 
+@pytest.mark.standard_promotion
 def test_area_moments_and_elevation(x64, rng):
     density = jb.SimplexBernstein(rng.dirichlet(np.full(45, 0.2)), 3)
     points, weights = triangle_rule(8)
@@ -132,6 +133,7 @@ def test_a_conditional_is_the_joint_over_the_marginal(density):
     assert_allclose(rest.pdf([0.2, 0.3, 0.5]), expected, rtol=1e-11)
 
 
+@pytest.mark.standard_promotion
 def test_draws_probabilities_and_levels(density):
     weights, alpha = parameters(density)
     draws = np.asarray(density.sample(jax.random.key(1), (20_000,)))

@@ -11,6 +11,7 @@ from jaxbern.polynomials.incomplete_beta import beta_tails
 
 
 @pytest.mark.parametrize("parts", [3, 5, 11])
+@pytest.mark.standard_promotion
 def test_expectations_have_the_documented_accuracy(x64, rng, parts):
     alpha = np.exp(rng.uniform(0, 1, (30, 1)) * rng.uniform(0, 8, (30, parts))).round()
     (a, b), total = alpha.T[[0, -1]], alpha.sum(axis=1)

@@ -31,6 +31,7 @@ def test_log_points_reach_past_underflow(dtype, tol, end):
 
 @pytest.mark.parametrize("xp", [np, jnp], ids=["numpy", "jax"])
 @pytest.mark.parametrize(("rows", "degree"), [(7, 2), (50, 16), (5000, 62), (50, 1000)])
+@pytest.mark.standard_promotion
 def test_power_sums_match_binomial_probabilities(x64, rng, xp, rows, degree):
     u, weights = np.r_[0, 1, rng.random(rows - 2)], rng.dirichlet(np.ones(rows), 2)
     k = np.arange(degree + 1)

@@ -40,12 +40,14 @@ def test_a_dense_request_past_the_limit_names_the_count_and_the_remedy(call):
         call()
 
 
+@pytest.mark.standard_promotion
 def test_the_nearest_point_is_the_highest_component(x64, rng):
     y = rng.dirichlet(np.full(4, 0.5), 200)
     heights = log_dirichlets(y, all_alphas(12, 4))
     assert_array_equal(nearest(jnp.asarray(y), 11) + 1, all_alphas(12, 4)[heights.argmax(axis=1)])
 
 
+@pytest.mark.standard_promotion
 def test_the_nearest_point_keeps_its_degree_when_every_part_is_rounded_down(x64):
     assert_array_equal(nearest(jnp.array([0.35, 0.65]) - 1e-9, 20), [7, 13])
 

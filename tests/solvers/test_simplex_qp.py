@@ -26,6 +26,7 @@ def projection_gram(points):
 
 
 @pytest.mark.parametrize("count", [5, 300])
+@pytest.mark.standard_promotion
 def test_projection_matches_the_sorting_formula(rng, count):
     points = rng.normal(1, [[0.2], [3]], (2, count)) / count
     solution = solve(projection_gram(points), no_rows(2, count))
@@ -36,6 +37,7 @@ def test_projection_matches_the_sorting_formula(rng, count):
 
 @pytest.mark.parametrize("warm", [False, True])
 @pytest.mark.parametrize(("rank", "count", "slacks"), [(2, 12, 3), (30, 20, 12), (40, 1000, 2)])
+@pytest.mark.standard_promotion
 def test_singular_programs_match_nnls(rng, rank, count, slacks, warm):
     lanes = 2 if count > 100 else 30
     factors = (rng.random((lanes, rank, count)) - 0.3) / np.sqrt(rank)
@@ -54,6 +56,7 @@ def test_singular_programs_match_nnls(rng, rank, count, slacks, warm):
         assert_allclose(solution.objective[lane], least, rtol=1e-6, atol=1e-14)
 
 
+@pytest.mark.standard_promotion
 def test_a_row_between_every_pair_of_weights():
     # Isotonic regression: pooling adjacent violators gives the answer.
     point = np.array([[1, 3, 2, 4, 6, 5, 4, 7, 9, 8, 11, 10]]) / 70
@@ -64,6 +67,7 @@ def test_a_row_between_every_pair_of_weights():
     assert_allclose(solution.weights[0] * 70, [1, 2.5, 2.5, 4, 5, 5, 5, 7, 8.5, 8.5, 10.5, 10.5])
 
 
+@pytest.mark.standard_promotion
 def test_each_lane_has_its_own_verdict_and_multiplier():
     # |w|^2 with w_2 = t has the least value t^2 + (1 - t)^2 / 2, with slope 3 t - 1.
     targets = np.array([[0.8], [1.5], [np.nan], [1 + 1e-11], [1 + 1e-7]])
@@ -75,11 +79,13 @@ def test_each_lane_has_its_own_verdict_and_multiplier():
     assert_allclose(solution.multipliers[0], [1.4])
 
 
+@pytest.mark.standard_promotion
 def test_weights_that_are_not_allowed_stay_zero():
     allowed = np.array([[False, True, True]])
     assert_allclose(solve(np.eye(3)[None], no_rows(1, 3), allowed=allowed).weights, [[0, 0.5, 0.5]])
 
 
+@pytest.mark.standard_promotion
 def test_running_out_of_steps_is_reported(monkeypatch):
     monkeypatch.setattr(simplex_qp, "_STEPS_PER_VARIABLE", 0)
     assert solve_simplex_qp(np.eye(3)[None], no_rows(1, 3)).status[0] == Status.NOT_CONVERGED

@@ -9,6 +9,9 @@ from jaxbern.constraints.constraint import Constraint
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.parametrisations import project_weights, reachable_means, softmax_weights
 from jaxbern.constraints.shapes import Concave, Convex, Decreasing, Increasing, Symmetric, Unimodal
+from jaxbern.data.observed.below_limit import BelowLimit
+from jaxbern.data.observed.censored import Binned, Censored
+from jaxbern.data.observed.counts import Counts
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
@@ -36,15 +39,19 @@ from jaxbern.studies.simulation import load_study, simulate
 from jaxbern.studies.untraced import Untraced
 
 __all__ = [
+    "BelowLimit",
     "Bernstein",
     "BetaMixture",
+    "Binned",
     "Bootstrap",
     "CdfTransform",
+    "Censored",
     "Comparison",
     "CompositionMixture",
     "Concave",
     "Constraint",
     "Convex",
+    "Counts",
     "Decreasing",
     "DirichletMixture",
     "Expectation",

@@ -8,6 +8,7 @@ from jaxbern.bayes.prior import MAX_ATOMS
 from jaxbern.numerics.arrays import Numbers, is_traced
 
 _USUAL_LEARNED_CONCENTRATION = 3.0
+_MOST_ELEMENTS = 5 * 10**8
 _CHEAP_TABLE = 250_000
 """Rows times atoms."""
 
@@ -51,3 +52,11 @@ def choose_sweeps(atoms: int, rows: int, parts: int, shared: bool) -> int:
     """More rows mix more slowly, but each draw gets at most a fixed amount of work."""
     wanted = rows / 70 if shared and parts == 2 else math.sqrt(rows)
     return int(np.clip(min(wanted, 1.8e6 / sweep_work(atoms, rows, parts)), 2, 24))
+
+
+def require_memory(elements: int) -> None:
+    if elements > _MOST_ELEMENTS:
+        raise ValueError(
+            f"The sampler needs arrays of {elements:,} numbers, and the limit is "
+            f"{_MOST_ELEMENTS:,}. Use fewer rows, or fewer draws with more sweeps for each."
+        )

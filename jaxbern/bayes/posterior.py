@@ -11,7 +11,9 @@ from jax import Array
 
 from jaxbern.bayes.averages import average
 from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
-from jaxbern.fitting.draws import Draws, at_points
+from jaxbern.bayes.effort import require_memory
+from jaxbern.data.observed.observations import Observations
+from jaxbern.fitting.draws import Draws, at_points, of_each
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
@@ -34,9 +36,11 @@ class Posterior(Draws):
         log_likelihood: each draw's, summed over the rows.
         diverging: whether NUTS diverged at each draw.
         unresolved: a bound on the share of draws that the truncation of G could have changed.
-        rows: the data; compositions are closed.
+        rows: the data, or typical values of rows that were not exact; compositions are closed.
         status: an integer from `Status`.
         max_order: the largest order that the prior allowed.
+        counts: how many times each row was observed, or None if each was once.
+        observations: the rows, if they were not exact.
     """
 
     draws: Any
@@ -48,6 +52,8 @@ class Posterior(Draws):
     rows: Array
     status: Array
     max_order: int = dataclasses.field(metadata={"static": True})
+    counts: Array | None = None
+    observations: Observations | None = None
 
     @functools.cached_property
     def density(self) -> Any:
@@ -69,16 +75,22 @@ class Posterior(Draws):
         )
 
     def pointwise_log_likelihood(self) -> Array:
-        """Shape `(chains, draws, n)`."""
-        return at_points(self._single().draws, "log_prob", self.rows)
+        """Shape `(chains, draws, n)`. For a row with a count, that of one observation."""
+        return self._of_rows(np.arange(len(self._single().rows)))
 
     def lpml(self) -> Array:
         """The log pseudo-marginal likelihood: the sum of the rows' leave-one-out log-densities."""
-        total = len(self._single().rows) * jnp.log(self.order.size)
-        for start in range(0, len(self.rows), _ROWS_AT_ONCE):
-            logs = at_points(self.draws, "log_prob", self.rows[start : start + _ROWS_AT_ONCE])
-            total -= jax.nn.logsumexp(-logs, axis=(0, 1)).sum()
+        rows, total = np.arange(len(self._single().rows)), jnp.zeros((), self.rows.dtype)
+        for places in np.split(rows, rows[_ROWS_AT_ONCE::_ROWS_AT_ONCE]):
+            logs = jnp.log(self.order.size) - jax.nn.logsumexp(-self._of_rows(places), axis=(0, 1))
+            counts = 1 if self.counts is None else self.counts[places]
+            total += jnp.sum(jnp.where(counts > 0, counts * logs, 0))
         return total
+
+    def _of_rows(self, places: np.ndarray) -> Array:
+        if self.observations is None:
+            return at_points(self.draws, "log_prob", self.rows[places])
+        return of_each(self.draws, self.observations.take(places)._score)
 
     @property
     def divergences(self) -> Array:
@@ -127,7 +139,7 @@ class Posterior(Draws):
         return "\n".join([*lines, f"divergences: {self.divergences}", *self.problems()])
 
     def to_arviz(self) -> Any:
-        """The draws for ArviZ 0.23 or 1.x, with the pointwise log-likelihood."""
+        """The draws for ArviZ, with the pointwise log-likelihood."""
         import arviz
 
         each, labels = self._single().draws, getattr(self.draws, "labels", None)
@@ -142,9 +154,12 @@ class Posterior(Draws):
             "observed_data": {"x": self.rows},
         }
         groups = jax.tree.map(np.asarray, groups)
+        if self.counts is not None:
+            repeats = np.asarray(self.counts).round().astype(int)
+            require_memory(repeats.sum() * self.order.size)
+            for name, axis in [("log_likelihood", 2), ("observed_data", 0)]:
+                groups[name]["x"] = np.repeat(groups[name]["x"], repeats, axis)
         named = {"coords": {"part": list(labels)}, "dims": {"mean": ["part"]}} if labels else {}
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(**groups, **named)
         return arviz.from_dict(groups, **named)
 
     def __repr__(self) -> str:

@@ -9,19 +9,18 @@ import numpy as np
 from jax import Array
 from numpyro.infer import MCMC
 
-from jaxbern.bayes.effort import choose_sweeps, count_atoms, sweep_work
+from jaxbern.bayes.effort import choose_sweeps, count_atoms, require_memory, sweep_work
 from jaxbern.bayes.gibbs.kernel import AtomKernel
 from jaxbern.bayes.gibbs.setting import Setting
 from jaxbern.bayes.nuts import model
 from jaxbern.bayes.nuts.swaps import SwappingNUTS
+from jaxbern.bayes.nuts.table import Table
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.numerics.status import Status
-from jaxbern.polynomials.bases import simplex_basis
-from jaxbern.polynomials.lattices import count_components, exponents
+from jaxbern.polynomials.lattices import exponents
 
-_MOST_ELEMENTS = 5 * 10**8
 _WORTH_A_PILOT = 1.2e9
 
 
@@ -77,12 +76,12 @@ class Known(NamedTuple):
 
 
 def run_on_lattice(
-    key: Array, known: Known, points: Array, prior: tuple[Any, ...], order: int, run: Run
+    key: Array, known: Known, table: Table, prior: tuple[Any, ...], order: int, run: Run
 ) -> Posterior:
     """NUTS on every weight. `prior` holds the base, M or its prior, and the constraints' rows."""
-    require_memory(run.chains * run.draws * count_components(order, points.shape[1]))
+    require_memory(run.chains * run.draws * table.likelihoods.shape[1])
     sample = _on_lattice if run.progress else _on_lattice_compiled
-    return sample(key, known, points, prior, order, run)
+    return sample(key, known, table, prior, order, run)
 
 
 def run_on_atoms(
@@ -121,16 +120,15 @@ def after_pilot(
 
 
 def _on_lattice(
-    key: Array, known: Known, points: Array, prior: tuple[Any, ...], order: int, run: Run
+    key: Array, known: Known, table: Table, prior: tuple[Any, ...], order: int, run: Run
 ) -> Posterior:
     base, concentration, limits = prior
-    table = simplex_basis(known.usable(points), order)
-    kernel = SwappingNUTS(exponents(order, points.shape[1]))
-    mcmc = run(kernel, key, table, model.masses(base, order, points.dtype), concentration, limits)
+    kernel, dtype = SwappingNUTS(exponents(order, base.parts)), table.mass.dtype
+    mcmc = run(kernel, key, table, model.masses(base, order, dtype), concentration, limits)
     samples = mcmc.get_samples(group_by_chain=True)
     shape = samples["log_likelihood"].shape
     return known.posterior(
-        {"_values": samples["weights"].astype(points.dtype)},
+        {"_values": samples["weights"].astype(dtype)},
         samples["log_likelihood"],
         order=jnp.full(shape, order),
         concentration=jnp.broadcast_to(samples.get("concentration", concentration), shape),
@@ -161,11 +159,3 @@ def _on_atoms(
 
 _on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(4, 5))
 _on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))
-
-
-def require_memory(elements: int) -> None:
-    if elements > _MOST_ELEMENTS:
-        raise ValueError(
-            f"The sampler needs arrays of {elements:,} numbers, and the limit is "
-            f"{_MOST_ELEMENTS:,}. Use fewer rows, or fewer draws with more sweeps for each."
-        )

@@ -14,11 +14,16 @@ from jaxbern.bayes.default.one_variable import sample_one_variable
 from jaxbern.bayes.gibbs.fitted_base import fit_base
 from jaxbern.bayes.gibbs.setting import choose_max_order, make_setting
 from jaxbern.bayes.nuts import model
+from jaxbern.bayes.nuts.table import make_table
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.prior import Prior
+from jaxbern.bayes.repeats import one_row_each
 from jaxbern.bayes.runs import Known, Run, after_pilot, run_on_atoms, run_on_lattice
 from jaxbern.constraints.constraint import Constraints
-from jaxbern.data.observations import MAX_TABLE
+from jaxbern.data.observed.below_limit import BelowLimit
+from jaxbern.data.observed.censored import Censored
+from jaxbern.data.observed.counts import Counts
+from jaxbern.data.observed.observations import MAX_TABLE, Observations
 from jaxbern.data.shares import to_shares
 from jaxbern.domains.reading import BaseChoice, Support
 from jaxbern.fitting.orders import order_of_default
@@ -39,11 +44,15 @@ _NARROW_ORDER = 256
 _TRACED_COMPONENTS = 64
 _DEFAULT = Prior()
 
+_NEEDS_NUTS = (
+    'Give an order, with sampler="nuts" or "auto"; or leave out the order, the prior and the base'
+)
+
 
 @entry_point
 def sample_posterior(
     key: Array,
-    x: Table,
+    x: Table | Observations,
     support: Support = None,
     order: int | None = None,
     prior: Prior = _DEFAULT,
@@ -56,6 +65,7 @@ def sample_posterior(
     sweeps: int | None = None,
     progress: bool = True,
     base: BaseChoice = None,
+    counts: Table | None = None,
 ) -> Posterior:
     """Sample the posterior of a density, by NumPyro's MCMC.
 
@@ -64,7 +74,7 @@ def sample_posterior(
     Quintana.
 
     Args:
-        x, support, base: as for `fit`.
+        x, support, base, counts: as for `fit`.
         order: a fixed order, or None for a random one.
         constraints: as for `softmax_weights`, through which every draw of the weights passes. They
             need NUTS at a fixed order, which by default follows from that of `fit`.
@@ -82,8 +92,7 @@ def sample_posterior(
         raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
     if not isinstance(prior, Prior):
         raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
-    problem = read_problem(x, support, constraints, base=base, shapes=False)
-    require_exact(problem, "sample_posterior")
+    problem = read_problem(x, support, constraints, counts, base=base, shapes=False)
     traced = is_traced(jnp.copy(key), problem.sample, prior.concentration)
     run = Run(
         as_size(chains, "number of chains", 1, 1024),
@@ -101,10 +110,20 @@ def sample_posterior(
         posterior = _under_prior(
             key, ready_for_order(problem, base), order, prior, sampler, sweeps, run
         )
-    elif isinstance(problem, IntervalProblem):
-        posterior = sample_one_variable(key, DefaultFit(problem), run)
     else:
-        posterior = sample_compositions(key, problem, sweeps, run)
+        require_exact(
+            problem, "The default prior", Censored, Counts, BelowLimit, remedy=_NEEDS_NUTS
+        )
+        if isinstance(problem, IntervalProblem):
+            posterior = sample_one_variable(key, DefaultFit(problem), run)
+        else:
+            posterior = sample_compositions(key, one_row_each(problem), sweeps, run)
+    with jax.enable_x64():
+        kept = problem.sample.values, problem.sample.mass, problem.observations
+        rows, mass, observations = jax.tree.map(
+            lambda each: jnp.asarray(each, problem.domain.dtype), kept
+        )
+    posterior = dataclasses.replace(posterior, rows=rows, counts=mass, observations=observations)
     if not is_traced(posterior):
         for message in posterior.problems():
             warnings.warn(message, RuntimeWarning, stacklevel=3)
@@ -123,19 +142,25 @@ def _under_prior(
     """The paper's model."""
     if problem.constraints and order is None:
         order, problem = _order_for_constraints(problem, prior)
+    limit = problem.constraint_set.largest_order
+    components = count_components(
+        as_order(1 if order is None else order, limit), problem.domain.parts
+    )
+    listed = order is not None and sampler != "gibbs" and components <= MAX_NUTS_COMPONENTS
+    listed = listed and len(problem.sample.values) * components <= MAX_TABLE
+    if not listed:
+        require_exact(problem, "The Gibbs sampler", remedy=_NEEDS_NUTS)
+        problem = one_row_each(problem)
     shares = to_shares(problem.unit_sample)
     traced = is_traced(jnp.copy(key), shares, prior.concentration)
     run = run._replace(progress=run.progress and not traced)
     kind = "interval" if isinstance(problem, IntervalProblem) else "simplex"
     top = as_order(
         order if order is not None else prior.max_order or choose_max_order(shares, kind),
-        problem.constraint_set.largest_order,
+        limit,
     )
     fitted = kind == "simplex" and order is None and prior.fits_base(problem.domain.parts)
     measure = fit_base(shares, top) if fitted else read_base(prior.base, problem.domain)
-    components = count_components(top, problem.domain.parts)
-    listed = order is not None and sampler != "gibbs" and components <= MAX_NUTS_COMPONENTS
-    listed = listed and len(shares.values) * components <= MAX_TABLE
     if problem.constraints and not listed:
         raise ValueError(
             f'Constraints need sampler="nuts" or "auto" at a fixed order, with at most '
@@ -149,14 +174,14 @@ def _under_prior(
         arrays = (
             problem.sample.values,
             shares.values,
-            log_base - len(shares.values) * shares.log_width,
+            (log_base - shares.mass.sum() * shares.log_width) * (problem.observations is None),
         )
         rows, points, log_units = (array.astype(dtype) for array in arrays)
     known = Known(template, rows, status, log_units)
 
     if listed:
         fixed = measure, prior.concentration_prior, limits
-        posterior = run_on_lattice(key, known, points, fixed, top, run)
+        posterior = run_on_lattice(key, known, make_table(problem, top, status), fixed, top, run)
     else:
         setting = make_setting(points, measure, prior, order, top)
         may_change = not (traced or prior.atoms)

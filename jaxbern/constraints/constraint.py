@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -151,7 +151,7 @@ class Constraint(Record):
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
-Constraints: TypeAlias = Constraint | Iterable[Constraint]
+type Constraints = Constraint | Iterable[Constraint]
 
 
 class Target(Record):

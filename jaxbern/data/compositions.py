@@ -100,13 +100,15 @@ def _check(
     )
     total = xp.mean(sums, where=kept).astype(dtype)
     checks.refuse(
-        ~sums_to(sums, total) & kept, Status.UNEQUAL_TOTALS, lambda: _explain_totals(sums, kept)
+        ~sums_to(sums, total) & kept, Status.UNEQUAL_TOTALS, lambda: _explain_totals(values, kept)
     )
     closed = not_negative(xp, values) / sums[:, None]
     return Compositions(closed, mass, total, np.float64(eps), checks.status)
 
 
-def _explain_totals(sums: np.ndarray, kept: np.ndarray) -> str:
+def _explain_totals(values: np.ndarray, kept: np.ndarray) -> str:
+    sums = values.sum(axis=1)
+    if_counted = " If they are counts, use jb.Counts(x)." * bool(np.all(values % 1 == 0))
     median = np.median(sums[kept])
     distance = np.where(kept, abs(sums - median), 0)
     astray = distance >= min(TOTAL_TOLERANCE * median, distance.max())
@@ -115,5 +117,5 @@ def _explain_totals(sums: np.ndarray, kept: np.ndarray) -> str:
         f"The rows of x must share one total to within 3%. The median is {median:.6g}, but some "
         f"sum to {list_rows(sums, astray, sums=True)}. If a part is missing, append it with "
         f"jb.close(x, total={whole}), or whatever the whole is. To model the ratios of these parts "
-        "alone, use jb.close(x). Leave out any column that is not a part."
+        f"alone, use jb.close(x).{if_counted} Leave out any column that is not a part."
     )

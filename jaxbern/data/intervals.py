@@ -10,7 +10,7 @@ import numpy as np
 from jaxbern.data import ties
 from jaxbern.data.distinct import Distinct, find_distinct
 from jaxbern.data.sample import Sample
-from jaxbern.numerics.arrays import Numbers, is_traced, without_derivative
+from jaxbern.numerics.arrays import Numbers, is_traced, namespace, without_derivative
 from jaxbern.numerics.lanes import numpy_or_lanes
 
 MOST_INTERVALS = 2048
@@ -72,6 +72,11 @@ class Intervals(NamedTuple):
         """The variance of a count over its mean."""
         return self.variance.sum() / self.mass.sum()
 
+    def padded(self, size: int) -> "Intervals":
+        count, places = len(self.mass), np.arange(size)
+        lower, upper, mass, variance = namespace(self).stack(self)[:, places.clip(max=count - 1)]
+        return Intervals(lower, upper, mass * (places < count), variance * (places < count))
+
 
 class Atoms(NamedTuple):
     """The point masses, in ascending order, and then places with no mass."""
@@ -94,10 +99,8 @@ class Summary(NamedTuple):
         if is_traced(self):
             return self
         count = len(self.intervals.mass)
-        places = np.arange(next(each for each in _CAPACITIES if each >= count))
-        lower, upper, mass, variance = np.stack(self.intervals)[:, places.clip(max=count - 1)]
-        kept = places < count
-        return self._replace(intervals=Intervals(lower, upper, mass * kept, variance * kept))
+        size = next(each for each in _CAPACITIES if each >= count)
+        return self._replace(intervals=self.intervals.padded(size))
 
 
 @numpy_or_lanes

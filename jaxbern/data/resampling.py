@@ -5,6 +5,7 @@ probability 1 / (n + 1). The bands would then be too low in the tails, so a row 
 """
 
 import functools
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -13,8 +14,9 @@ import numpy as np
 from jax import Array
 
 from jaxbern.data.intervals import Intervals, Summary
-from jaxbern.numerics.arrays import SIDES, Numbers
-from jaxbern.numerics.lanes import each_lane
+from jaxbern.data.sample import Sample
+from jaxbern.numerics.arrays import SIDES, Numbers, namespace
+from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
 from jaxbern.polynomials.gammas import draw_gamma
 
 _LEVELS = 0.001, 0.96
@@ -26,6 +28,29 @@ def reweigh(key: Array, summary: Summary, low: Numbers, high: Numbers) -> Summar
     words = jax.random.key_data(key)
     with jax.enable_x64():
         return _in_lanes(jax.random.key_impl(key), words, summary, low, high)
+
+
+def reweigh_rows(key: Array, sample: Sample) -> tuple[Sample, Array]:
+    """The same for each row, where a summary will not do; and 2 x 2 standard normal draws."""
+    of_rows, of_rest = jax.random.split(key)
+    repeats = np.ones(len(sample.values)) if sample.repeats is None else sample.repeats
+    shape = namespace(repeats).maximum(repeats, 1).astype(np.float32)
+    noise = draw_gamma(of_rows, jnp.asarray(shape)) / shape
+    return _weighted(sample._replace(repeats=repeats), noise), jax.random.normal(of_rest, (2, 2))
+
+
+@numpy_or_lanes
+def _weighted(xp: ModuleType, sample: Sample, noise: Numbers) -> Sample:
+    mass = (noise.astype(float) + 1e-9) * (1.0 if sample.mass is None else sample.mass)
+    return sample._replace(mass=mass * (sample.size / mass.sum()))
+
+
+@numpy_or_lanes
+def as_dispersed(xp: ModuleType, summary: Summary, original: Summary) -> Summary:
+    """Reweighted rows count for as many observations as the `original` ones."""
+    data = summary.intervals
+    variance = data.mass * original.intervals.dispersion
+    return summary._replace(intervals=data._replace(variance=variance))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -6,7 +6,7 @@ round numbers, and so there are other heaps like it. A point mass stands out fro
 
 from collections.abc import Collection
 from types import ModuleType
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from jax import lax
@@ -16,7 +16,7 @@ from jaxbern.data.distinct import Neighbours
 from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
 
-MassChoice: TypeAlias = Literal["auto"] | ArrayLike | Collection[float]
+type MassChoice = Literal["auto"] | ArrayLike | Collection[float]
 
 MOST_POINT_MASSES = 16
 """More values than this that stand out alike are heaps."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +35,7 @@ _UPPER_TAILS: dict[type, Callable[[Any, Array], Array]] = {
 """NumPyro's distributions have no survival function, and 1 - cdf stops at the rounding of 1."""
 
 
-Base: TypeAlias = dist.Distribution | SinhLogistic | Spline
+type Base = dist.Distribution | SinhLogistic | Spline
 
 
 class Cut(NamedTuple):

@@ -47,7 +47,7 @@ class IntervalMixture(Mixture):
     def support(self) -> Any:
         # Over a base, a traced end may be infinite.
         opened = self._known_open or [
-            self.base is not None and (is_traced(end) or np.isinf(end).all())
+            self.base is not None and (is_traced(end) or np.isinf(np.asarray(end)).all())
             for end in (self.low, self.high)
         ]
         if not any(opened):

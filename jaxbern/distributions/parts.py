@@ -3,13 +3,13 @@
 import operator
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.frames import Labels
 
-Part: TypeAlias = int | str
-Groups: TypeAlias = tuple[tuple[int, ...], ...]
+type Part = int | str
+type Groups = tuple[tuple[int, ...], ...]
 
 
 def is_several(parts: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from types import ModuleType
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Literal, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -18,8 +18,8 @@ from jaxbern.numerics.status import Checks, Status, checked
 from jaxbern.polynomials.points import Point
 from jaxbern.polynomials.quadrature import nodes_between
 
-Ends: TypeAlias = tuple[Numbers, Numbers]
-Bounds: TypeAlias = tuple[ArrayLike, ArrayLike] | Literal["range"]
+type Ends = tuple[Numbers, Numbers]
+type Bounds = tuple[ArrayLike, ArrayLike] | Literal["range"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From a caller's `support` and `base` to a domain."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from jaxbern.distributions.bases import Base, ends_of, read_base
 from jaxbern.domains.interval import Bounds, Interval, make_interval, read_ends
 from jaxbern.domains.simplex import LabelledSimplex, Simplex
 
-Support: TypeAlias = Bounds | Simplex | None
-BaseChoice: TypeAlias = Base | Literal["fitted"] | None
+type Support = Bounds | Simplex | None
+type BaseChoice = Base | Literal["fitted"] | None
 
-Domain: TypeAlias = Interval | LabelledSimplex
+type Domain = Interval | LabelledSimplex
 """Each has its number of `parts`, the result's `dtype`, a `status`, and a density's `template`."""
 
 

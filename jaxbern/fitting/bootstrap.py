@@ -12,7 +12,8 @@ from jax import Array
 
 from jaxbern.constraints.constraint import Constraints
 from jaxbern.constraints.on_domains import list_constraints
-from jaxbern.data.observations import Observations
+from jaxbern.data.observed.censored import Binned
+from jaxbern.data.observed.observations import Observations
 from jaxbern.data.ties import MassChoice
 from jaxbern.data.weights import read_weights
 from jaxbern.domains.reading import BaseChoice, Support
@@ -110,10 +111,11 @@ def bootstrap(
     default = default_estimator(problem, order, read_method(method), max_order, point_masses)
     refit: Callable[[Array], Fit]
     if default is not None:
-        refit, rows = default.fit, len(default.summary.intervals.mass)
+        refit, rows = default.fit, default.rows_per_refit
     else:
         rows = len(problem.sample.values)
-        weigh = _weigher(rows, *read_weights(x, rows, counts, sample_weight))
+        repeats = x.counts if isinstance(x, Binned) else counts
+        weigh = _weigher(rows, *read_weights(x, rows, repeats, sample_weight))
 
         def refit(key: Array) -> Fit:
             return fit(x, support, order, method, constraints, counts, weigh(key), **options)

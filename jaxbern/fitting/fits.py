@@ -6,7 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxbern.constraints.constraint import Constraints
-from jaxbern.data.observations import Observations
+from jaxbern.data.observed.below_limit import BelowLimit
+from jaxbern.data.observed.censored import Censored
+from jaxbern.data.observed.counts import Counts
+from jaxbern.data.observed.observations import Observations
 from jaxbern.data.ties import MassChoice, read_named_masses
 from jaxbern.domains.reading import BaseChoice, Support
 from jaxbern.fitting.orders import choose_order
@@ -48,7 +51,8 @@ def fit(
 
     Args:
         x: an array, a list, or a pandas or polars object. Shape `(n,)` or `(n, 1)` for one
-            variable; `(n, parts)` for compositions, whose rows share one total to within 3%.
+            variable; `(n, parts)` for compositions, whose rows share one total to within 3%. Or
+            `Censored`, `Binned`, `Counts` or `BelowLimit`, by `"likelihood"`.
         support: for one variable, `(low, high)`, where an end may be infinite; None for the whole
             line; or `"range"` for the data's range widened at each end by s / sqrt(n), with s the
             sample deviation. For compositions, `Simplex(parts)` or nothing.
@@ -140,7 +144,7 @@ def default_estimator(
     if order is not None and max_order is not None:
         raise ValueError("Give an order, or a max_order under which the data choose one; not both.")
     if order is None:
-        require_exact(problem, "A fit with no order")
+        require_exact(problem, "A fit with no order", Censored, Counts, BelowLimit)
     if isinstance(problem, IntervalProblem) and max_order is not None:
         max_order = as_size(max_order, "max_order", 1, HIGHEST_ORDER)
     if isinstance(problem, IntervalProblem) and order is None and method.name == "likelihood":

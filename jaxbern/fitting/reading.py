@@ -11,7 +11,7 @@ from jaxbern.constraints.on_domains import list_constraints
 from jaxbern.constraints.shapes import Decreasing, Increasing, Symmetric, Unimodal
 from jaxbern.data.compositions import has_parts, read_compositions
 from jaxbern.data.groups import group_sample, median
-from jaxbern.data.observations import Observations
+from jaxbern.data.observed.observations import Given, Observations
 from jaxbern.data.sample import read_sample
 from jaxbern.domains.reading import BaseChoice, Support, read_support
 from jaxbern.domains.simplex import Simplex
@@ -19,8 +19,9 @@ from jaxbern.methods.base_fit import fit_base
 from jaxbern.methods.problem import IntervalProblem, Problem, SimplexProblem
 from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.methods.smooth.shapes import highest
-from jaxbern.numerics.arrays import as_numbers, is_traced, on_host
+from jaxbern.numerics.arrays import is_traced, on_host
 from jaxbern.numerics.frames import Table
+from jaxbern.numerics.status import Status, keeping_first
 
 _OUTER_SHARE, _MOST_OUTSIDE = 1e-3, 0.25
 """No order can follow rows in this outer share of a base, so at most so many may lie there."""
@@ -36,14 +37,24 @@ def read_problem(
     shapes: bool = True,
 ) -> Problem:
     """Checked input. One variable has the caller's own `base`, but not yet a fitted one."""
-    listed, observations = list_constraints(constraints, shapes), None
+    listed, is_observed = list_constraints(constraints, shapes), isinstance(x, Observations)
+    of_parts = x.has_parts if isinstance(x, Observations) else support is None and has_parts(x)
+    if is_observed and support is not None and of_parts != isinstance(support, Simplex):
+        wanted = "compositions, which take no support" if of_parts else "one variable"
+        raise ValueError(f"{type(x).__name__} is for {wanted}, not for the support {support}.")
+    support, own_base = read_support(support, base, of_parts)
+    observations, status, labels = None, np.int32(Status.OK), None
     if isinstance(x, Observations):
-        observations = x.with_numbers(as_numbers)
-        x = observations.typical_values
-    support, own_base = read_support(support, base, support is None and has_parts(x))
+        bounds = None if isinstance(support, Simplex) else support
+        observations, x, counts, status, labels = x.read(Given(bounds, counts, sample_weight))
     if support is None or isinstance(support, Simplex):
-        return SimplexProblem(*read_compositions(x, support, counts, sample_weight), listed)
+        simplex, rows = read_compositions(x, support, counts, sample_weight)
+        simplex = dataclasses.replace(simplex, labels=labels or simplex.labels)
+        rows = rows._replace(status=keeping_first(status, rows.status))
+        return SimplexProblem(simplex, rows, listed, observations)
     domain, sample = read_sample(x, support, counts, sample_weight, bounded=False)
+    sample = sample._replace(status=keeping_first(status, sample.status))
+    domain = dataclasses.replace(domain, status=sample.status)
     domain = domain if own_base is None else domain.over(own_base, own=True)
     require_possible(listed, domain, base is not None)
     problem = IntervalProblem(domain, sample, listed, given_centre(listed, domain), observations)

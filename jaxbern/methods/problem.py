@@ -3,14 +3,15 @@
 import dataclasses
 import functools
 from types import ModuleType
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from jaxbern.constraints.constraint import Constraint, Context
 from jaxbern.constraints.on_domains import OnInterval, OnSimplex
 from jaxbern.data.compositions import Compositions
-from jaxbern.data.observations import Observations
+from jaxbern.data.observed.censored import Censored
+from jaxbern.data.observed.observations import Observations
 from jaxbern.data.sample import Sample
 from jaxbern.domains.interval import Interval
 from jaxbern.domains.simplex import LabelledSimplex
@@ -51,8 +52,9 @@ class IntervalProblem:
         return _total(self.domain.cut.log_prob(self._inside()), self.sample.mass)
 
     def unconstrained(self) -> "IntervalProblem":
-        """With no base either, and with the typical values as if they were exact."""
-        return IntervalProblem(self.domain.over(None), self.sample, [])
+        """With no base either. A kind that the default fit does not know counts as exact."""
+        known = self.observations if isinstance(self.observations, Censored) else None
+        return IntervalProblem(self.domain.over(None), self.sample, [], None, known)
 
     def _inside(self) -> Numbers:
         values, low, high = self.sample.values, self.domain.low, self.domain.high
@@ -67,8 +69,7 @@ class SimplexProblem:
     domain: LabelledSimplex
     sample: Compositions
     constraints: list[Constraint]
-
-    observations = None
+    observations: Observations | None = None
 
     @property
     def constraint_set(self) -> OnSimplex:
@@ -85,15 +86,15 @@ class SimplexProblem:
         return dataclasses.replace(self, constraints=[])
 
 
-Problem: TypeAlias = IntervalProblem | SimplexProblem
+type Problem = IntervalProblem | SimplexProblem
 
 
-def require_exact(problem: Problem, caller: str) -> None:
-    """Refuse rows that were not observed exactly."""
-    if problem.observations is not None:
+def require_exact(problem: Problem, caller: str, *but: type, remedy: str = "") -> None:
+    """Refuse rows that were not observed exactly, but for those kinds."""
+    if problem.observations is not None and not isinstance(problem.observations, but):
+        remedy = remedy or 'Use fit(x, support, order), whose method is "likelihood"'
         raise ValueError(
-            f"{caller} needs exact values, not {type(problem.observations).__name__}. Use "
-            'fit(x, support, order), whose method is "likelihood".'
+            f"{caller} needs exact values, not {type(problem.observations).__name__}. {remedy}."
         )
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import jax
 
@@ -14,7 +14,7 @@ from jaxbern.methods.problem import Problem, SimplexProblem, require_exact
 from jaxbern.methods.result import Fit, Plan
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER
 
-MethodName: TypeAlias = Literal["likelihood", "histogram", "wls"]
+type MethodName = Literal["likelihood", "histogram", "wls"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,17 +5,17 @@ import functools
 import numbers
 import operator
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
-Numbers: TypeAlias = Any
+type Numbers = Any
 """A NumPy array, a JAX array or a tracer."""
 
-SIDES = np.array([-1, 1])
+SIDES: Numbers = np.array([-1, 1])
 """The directions of a low and a high end."""
 
 _DURATION_REMEDY = "Divide each by one unit, such as np.timedelta64(1, 'h')."

@@ -4,17 +4,15 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 from numpyro.distributions import Distribution
 
-Decorated = TypeVar("Decorated", bound=Callable[..., Any])
-
 _ALSO_PUBLIC = {"__init__", "__call__", "__getitem__", "_inverse"}
 
 
-def entry_point(public: Decorated) -> Decorated:
+def entry_point[Decorated: Callable[..., Any]](public: Decorated) -> Decorated:
     """Run a function, or each public member of a class, under the package's settings.
 
     Strict promotion modes are for the caller's own code, so they are off inside. The mesh of a

@@ -1,7 +1,7 @@
 """Labelled parts: the columns of a data frame, the keys of a mapping, the index of a Series."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals
 import numpy as np
@@ -11,9 +11,9 @@ from narwhals.typing import IntoFrame, IntoSeries
 
 from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced, namespace
 
-Labels: TypeAlias = tuple[str, ...] | None
+type Labels = tuple[str, ...] | None
 
-Table: TypeAlias = ArrayLike | Sequence | Mapping | IntoFrame | IntoSeries
+type Table = ArrayLike | Sequence | Mapping | IntoFrame | IntoSeries
 """Numbers as users hold them."""
 
 

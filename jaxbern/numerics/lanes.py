@@ -8,7 +8,7 @@ whatever order, its inside is only ever traced and lowered with float64 on.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,6 @@ from jaxbern.numerics.arrays import is_float, is_traced
 from jaxbern.numerics.chunks import common_length, in_chunks
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.meshes import vary, varying_axes
-
-Result = TypeVar("Result")
 
 
 def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]:
@@ -62,7 +60,7 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: _call(function, None, *lax.stop_gradient(args))
 
 
-def numpy_or_lanes(function: Callable[..., Result]) -> Callable[..., Result]:
+def numpy_or_lanes[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """Call `function(xp, *arrays, **static)` with NumPy, or by `each_lane` if anything is traced.
 
     NumPy compiles nothing for a new size of data.
@@ -76,7 +74,7 @@ def numpy_or_lanes(function: Callable[..., Result]) -> Callable[..., Result]:
     return numpy_or(function, on_lanes)
 
 
-def numpy_or(
+def numpy_or[Result](
     function: Callable[..., Result], on_tracers: Callable[..., Result]
 ) -> Callable[..., Result]:
     """`function` with NumPy, or else `on_tracers(static items, *arrays)` in float64."""

@@ -6,29 +6,29 @@ with the start given the types that a step will give it.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax import Array, lax
 from jax.core import ShapedArray
 from jax.sharding import NamedSharding
 
-State = TypeVar("State")
 
-
-def while_loop(
+def while_loop[State](
     going: Callable[[State], Any], step: Callable[[State], State], start: State
 ) -> State:
     step = jax.jit(step, inline=True)
     return lax.while_loop(going, step, _settled(step, start))
 
 
-def fori_loop(low: Any, high: Any, step: Callable[[Any, State], State], start: State) -> State:
+def fori_loop[State](
+    low: Any, high: Any, step: Callable[[Any, State], State], start: State
+) -> State:
     step = jax.jit(step, inline=True)
     return lax.fori_loop(low, high, step, _settled(lambda state: step(low, state), start))
 
 
-def scan(
+def scan[State](
     step: Callable[[State, Any], tuple[State, Any]],
     start: State,
     items: Any = None,
@@ -53,7 +53,7 @@ def vary(array: Array, axes: frozenset[str]) -> Array:
     return lax.pcast(array, missing, to="varying") if missing else array
 
 
-def _settled(step: Callable[[State], State], start: State) -> State:
+def _settled[State](step: Callable[[State], State], start: State) -> State:
     """A step can pass a type from one part of the state to another, so this repeats."""
     leaves, structure = jax.tree.flatten(start)
     types, mesh = jax.make_jaxpr(step)(start).out_avals, jax.sharding.get_abstract_mesh()

@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.derivatives import with_derivative
-from jaxbern.numerics.lanes import Result, numpy_or
+from jaxbern.numerics.lanes import numpy_or
 
 
 class Status(enum.IntEnum):
@@ -34,6 +34,7 @@ class Status(enum.IntEnum):
     TOO_MANY_ATOMS = 13
     ZERO_LIKELIHOOD = 14
     MISFIT = 15
+    BAD_OBSERVATIONS = 16
 
     @property
     def message(self) -> str:
@@ -61,6 +62,9 @@ _MESSAGES = {
         "the estimate contradicts its sample; check base, max_order and point_masses, and round "
         "values that differ only by noise"
     ),
+    Status.BAD_OBSERVATIONS: (
+        "some ends, edges, counts or limits are not valid; a call outside jit names the rows"
+    ),
 }
 
 
@@ -83,7 +87,12 @@ def first_failure(earlier: Numbers, later: Numbers) -> Numbers:
     return jnp.where(earlier != Status.OK, earlier, later).astype(jnp.int32)
 
 
-def checked(check: Callable[..., Result]) -> Callable[..., Result]:
+def keeping_first(earlier: Numbers, later: Numbers) -> Numbers:
+    """`first_failure` after a check. A concrete one has passed, and makes nothing traced."""
+    return first_failure(earlier, later) if is_traced(earlier) else later
+
+
+def checked[Result](check: Callable[..., Result]) -> Callable[..., Result]:
     """Call `check(xp, *arrays, **static)`, whose result has a `status`.
 
     Concrete arrays go through NumPy, and a fault raises. Traced ones go through `jax.numpy` in

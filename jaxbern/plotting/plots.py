@@ -7,6 +7,7 @@ import numpyro.distributions as dist
 
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.data.compositions import Simplex, read_compositions
+from jaxbern.data.observed.observations import Observations
 from jaxbern.data.weights import read_column
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.on_simplex import SimplexMixture
@@ -18,6 +19,7 @@ from jaxbern.numerics.frames import read_labelled
 from jaxbern.plotting import simplexes, summaries
 from jaxbern.plotting.canvas import make_axes, name_axes
 from jaxbern.plotting.curves import draw_curve
+from jaxbern.plotting.observed import draw_observed
 from jaxbern.studies.results import Comparison, Study
 
 MAX_PLOTTED_PARTS = 12
@@ -39,7 +41,7 @@ def plot(
     One variable is a curve, three parts a triangle, and more a grid of parts and pairs.
 
     Args:
-        data: drawn under the density.
+        data: drawn under the density. Of `Counts` and `BelowLimit`, typical rows are.
         ax: matplotlib's Axes; for a grid or for traces, an array of them.
         kind: for a `Posterior`, also its `"order"` or its chains' `"trace"`.
         level: of the bands of a posterior or bootstrap of one variable.
@@ -74,7 +76,9 @@ def plot(
         raise ValueError(f"There is no density to plot: {result}.")
     if density.event_shape:
         return _plot_composition(density, data, ax, probabilities, style)
-    values = None if data is None else np.asarray(read_column(data, "data"), float)
+    observed = data if isinstance(data, Observations) else None
+    is_exact = data is not None and observed is None
+    values = np.asarray(read_column(data, "data"), float) if is_exact else None
     ax, draws = make_axes(ax), result if isinstance(result, Draws) else None
     if (
         isinstance(result, Fit)
@@ -82,6 +86,8 @@ def plot(
         and 1 < len(set(result.order.tolist())) <= 10
     ):
         style["label"] = [f"{style.get('label', 'order')} {order}" for order in result.order]
+    if observed is not None:
+        draw_observed(ax, density, observed)
     draw_curve(
         ax, density, None if values is None else values[np.isfinite(values)], draws, level, **style
     )
@@ -102,6 +108,9 @@ def _plot_composition(
     wanted = np.unique(as_numbers(probabilities, "probabilities"))[::-1]
     if not len(wanted) or not np.all((wanted > 0) & (wanted < 1)):
         raise ValueError(f"probabilities must lie between 0 and 1, not {probabilities}.")
+    if isinstance(data, Observations):
+        reading = data._read_for(density)
+        data, labels = reading.typical_values, labels or reading.labels
     if data is not None:
         rows, labels = read_labelled(data, "data", labels)
         rows = np.atleast_2d(rows)

@@ -1,6 +1,6 @@
 """Points of the unit interval, held so that both ends keep full precision."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
 
@@ -71,4 +71,4 @@ class LogPoint(NamedTuple):
         )
 
 
-AnyPoint: TypeAlias = Point | LogPoint
+type AnyPoint = Point | LogPoint

@@ -25,6 +25,9 @@ from jaxbern.studies.untraced import Untraced
 
 _SECONDS_BETWEEN_SAVES = 2.0
 
+_OBSERVING = 2**31 - 1
+"""Folded into an estimator's key to give that of `observe`. No estimator splits so many."""
+
 
 @entry_point
 def simulate(
@@ -35,6 +38,7 @@ def simulate(
     repetitions: int = 1000,
     *,
     record: Callable[[Any, Array], Mapping[str, Any]] | None = None,
+    observe: Callable[[Array, Array], Any] | None = None,
     points: Any = None,
     chunk: int | None = None,
     devices: Sequence[Any] | None = None,
@@ -48,6 +52,8 @@ def simulate(
         estimator: `estimator(key, x)` returns a distribution, or anything with `.density`. It is
             traced, unless wrapped in `Untraced`. A dict of several shares the samples.
         record: `record(result, x)` returns a dict of further arrays to keep for each repetition.
+        observe: `observe(key, x)` returns what the estimators get in place of each sample, such as
+            a `Censored`. They all get the same, and `record` still gets `x`.
         points: where to measure bias and deviation; by default, across the truth.
         chunk: the repetitions that one device takes at once; by default, what its memory holds.
         devices: by default all, on every host of `jax.distributed`.
@@ -59,6 +65,8 @@ def simulate(
     if is_traced(key, truth):
         raise ValueError("simulate compiles its own work. Call it outside jit and vmap.")
     named = _read_estimators(estimator)
+    if observe is not None:
+        named = {name: _observing(observe, each) for name, each in named.items()}
     n = as_size(n, "sample size", 1, 10**8)
     repetitions = as_size(repetitions, "number of repetitions", 1, 10**8)
     truth = read_truth(truth)
@@ -118,6 +126,16 @@ def _no_sample(repetition: int) -> np.ndarray:
 def _sample(truth: Any, n: int, count: int, key: Array, repetition: int) -> np.ndarray:
     repetition = as_size(repetition, "repetition", 0, count - 1)
     return np.asarray(stages.one_sample(truth, n, key, repetition)[1])
+
+
+def _observing(observe: Callable[[Array, Array], Any], estimator: Any) -> Any:
+    def seen(key: Array, x: Any) -> Any:
+        return observe(jax.random.fold_in(key, _OBSERVING), x)
+
+    if isinstance(estimator, Untraced):
+        own = estimator.estimator
+        return Untraced(lambda key, x: own(key, jax.tree.map(np.asarray, seen(key, x))))
+    return lambda key, x: estimator(key, seen(key, x))
 
 
 def _read_estimators(estimator: Any) -> dict[Any, Any]:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxbern as jb
-from jaxbern.data.observations import Observations
+from jaxbern.data.observed.observations import Observations
 
 EDGES, COUNTS = np.linspace(0, 10, 9), np.array([3, 20, 35, 14, 9, 16, 0, 2])
 

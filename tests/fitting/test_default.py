@@ -158,6 +158,7 @@ class TestCompositions:
         assert np.mean(truth.logpdf(new.T) - logs) < 0.25
         assert_allclose(jb.fit(y[:, ::-1]).density.log_prob(new[:, ::-1]), logs, atol=0.02)
 
+    @pytest.mark.standard_promotion
     def test_ties_and_zeros_do_not_raise_the_order(self, rng):
         y = rng.dirichlet([4, 3, 2], 100)
         plain, faces = jb.fit(y), jb.close(y[:50] * [1, 1, 0])

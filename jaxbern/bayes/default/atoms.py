@@ -185,14 +185,19 @@ def _propose_dirichlets(
     def ratio(logs: Array) -> Array:
         alpha = clusters.inverse_digamma(logs)
         posterior = size * (densities.log_dirichlet_height(alpha) + jnp.sum(alpha * mean, axis=1))
-        order = (jax.nn.logsumexp(logs, axis=1) - base.log_order) / deviation
-        posterior += _at(known.places, logs) - (order**2 + LOG_TAU) / 2 - np.log(deviation)
+        posterior += log_dirichlet_prior(known, logs)
         distance = jnp.sum(jnp.matvec(root.mT, logs - mode) ** 2, axis=1)
         proposal = gammaln((_FREEDOM + parts) / 2) - gammaln(_FREEDOM / 2) + volume / 2
         proposal -= parts / 2 * np.log(_FREEDOM * np.pi)
         return posterior - proposal + (_FREEDOM + parts) / 2 * jnp.log1p(distance / _FREEDOM)
 
     return new, jax.vmap(ratio)(jnp.stack([new, old]))
+
+
+def log_dirichlet_prior(known: Known, logs: Array) -> Array:
+    deviation = _order_deviation(logs.shape[1] - 1)
+    order = (jax.nn.logsumexp(logs, axis=1) - known.base.log_order) / deviation
+    return _at(known.places, logs) - (order**2 + LOG_TAU) / 2 - np.log(deviation)
 
 
 def to_logs(concentration: Array) -> Array:

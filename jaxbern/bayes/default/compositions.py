@@ -1,6 +1,5 @@
 """The default posterior of compositions: from checked data to a `Posterior`."""
 
-import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -13,17 +12,21 @@ from numpyro.infer.mcmc import MCMCKernel
 from jaxbern.bayes.chance import in_float64
 from jaxbern.bayes.default import sweep
 from jaxbern.bayes.default.atoms import Base, Parameters, to_logs
-from jaxbern.bayes.default.sweep import Draw, Rows
+from jaxbern.bayes.default.latent import Rows
+from jaxbern.bayes.default.sweep import Draw
+from jaxbern.bayes.effort import require_memory
 from jaxbern.bayes.posterior import Posterior
-from jaxbern.bayes.runs import Run, require_memory
-from jaxbern.data.shares import Shares
+from jaxbern.bayes.runs import Run
+from jaxbern.data.observed.below_limit import BelowLimit
+from jaxbern.data.observed.counts import Counts
+from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.atoms import Atoms, absence_for
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.fitting.draws import of_each
 from jaxbern.methods.compositions import clusters
 from jaxbern.methods.compositions.cells import Cells
-from jaxbern.methods.compositions.estimator import find_members
+from jaxbern.methods.compositions.estimator import Found, find_members
 from jaxbern.methods.compositions.members import Members, ladder
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.numerics.derivatives import constant
@@ -64,26 +67,36 @@ def sample_compositions(
     template = CompositionMixture._template(problem.domain.total, problem.domain.labels)._replace(
         _nodes=_NODES
     )
-    shares, cells, members = find_members(problem)
+    found = constant(find_members(problem))
     status, dtype = problem.sample.status, template.total.dtype
     with jax.enable_x64():
-        rows, base, start = _prepare(*constant((shares, cells, members)), status, dtype)
-        given = jnp.asarray(problem.sample.values, dtype)
+        rows, base, start = _prepare(found, status, dtype)
     draws = (_sample if run.progress else _sample_compiled)(key, rows, base, start, sweeps, run)
-    return dataclasses.replace(_as_posterior(template, draws, rows, status), rows=given)
+    return _as_posterior(template, draws, rows, status)
 
 
-@functools.partial(jax.jit, static_argnums=4)
-def _prepare(shares: Shares, cells: Cells, members: Members, status: Array, dtype: np.dtype) -> Any:
-    def one_lane(shares: Shares, cells: Cells, members: Members, ok: Array) -> Any:
-        base = _make_base(cells, members.atoms())
-        start = _Start(members.weights.ravel(), _as_draws(members), _filling(base, shares.values))
-        found = cast_floats((Rows(shares.values, shares.mass), base, start), dtype)
+@functools.partial(jax.jit, static_argnums=2)
+def _prepare(found: Found, status: Array, dtype: np.dtype) -> Any:
+    def one_lane(found: Found, ok: Array) -> Any:
+        (values, mass, *_), observed, cells, members = found
+        rows, base = Rows(values, mass), _make_base(cells, members.atoms())
+        if isinstance(observed, BelowLimit):
+            rows = rows._replace(ceilings=observed.log_ceilings(values))
+        if isinstance(observed, Counts):
+            rows, base = (
+                rows._replace(counts=observed.table),
+                base._replace(dirichlets=jnp.ones(())),
+            )
+        filling = _filling(base, values) if observed is None else jnp.log(values.T)
+        start = _Start(members.weights.ravel(), _as_draws(members), filling)
         # A failed lane samples from a stand-in.
-        return jax.tree.map(lambda each: jnp.where(ok, each, jnp.ones_like(each)), found)
+        return jax.tree.map(
+            lambda each: jnp.where(ok, each, jnp.ones_like(each)),
+            cast_floats((rows, base, start), dtype),
+        )
 
-    elements = shares.values.size * cells.parts
-    return each_lane(one_lane, elements)(shares, cells, members, status == Status.OK)
+    elements = found.shares.values.size * found.cells.parts
+    return each_lane(one_lane, elements)(found, status == Status.OK)
 
 
 def _make_base(cells: Cells, fitted: Atoms) -> Base:
@@ -180,13 +193,19 @@ def _as_posterior(template: CompositionMixture, draw: Draw, rows: Rows, status: 
     )
     draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape), template)._with_atoms(atoms)
     order = jnp.exp(jnp.sum(atoms.weights * jnp.log(atoms.orders()), axis=-1))
+
+    def log_likelihood(each: CompositionMixture) -> Array:
+        if rows.counts is None:
+            return jnp.sum(rows.mass * each._density(rows.values, True))
+        own = {"_values": each.weights[: atoms.dirichlets], "concentration": each.concentration}
+        dirichlets = DirichletMixture._from_fields(**own, total=each.total, labels=None)
+        return jnp.sum(rows.mass * Counts(rows.counts)._score(dirichlets))
+
     return Posterior(
         draws=draws,
         order=jnp.clip(order.round(), 1, MAX_ORDER).astype(int),
         concentration=draw.concentration,
-        log_likelihood=of_each(
-            draws, lambda each: jnp.sum(rows.mass * each._density(rows.values, True))
-        ),
+        log_likelihood=of_each(draws, log_likelihood),
         diverging=jnp.zeros(shape, bool),
         unresolved=jnp.zeros(()),
         rows=rows.values,

@@ -18,9 +18,11 @@ import numpyro.distributions as dist
 from jax import Array, lax
 from numpyro.infer import NUTS
 
+from jaxbern.bayes.default.incomplete import SpanSetting, sample_open_terms, set_spans
+from jaxbern.bayes.effort import require_memory
 from jaxbern.bayes.posterior import Posterior
-from jaxbern.bayes.runs import Run, require_memory
-from jaxbern.data.intervals import Summary
+from jaxbern.bayes.runs import Run
+from jaxbern.data.observed.spans import Incomplete
 from jaxbern.distributions.point_masses import PointMasses
 from jaxbern.distributions.spline import Spline
 from jaxbern.distributions.spline_bernstein import SplineBernstein
@@ -28,10 +30,12 @@ from jaxbern.fitting.draws import of_each
 from jaxbern.methods.smooth import cells
 from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.methods.smooth.mesh import CELLS
+from jaxbern.methods.smooth.solution import Inputs, log_likelihood_of_spans
+from jaxbern.methods.smooth.steps import gather
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.precision import cast_floats
+from jaxbern.numerics.precision import cast_floats, widen
 from jaxbern.polynomials.gammas import draw_gamma
 
 MAX_ORDER = 1000
@@ -65,21 +69,23 @@ class Setting(NamedTuple):
 
     shares: Array
     terms: Array
-    """The polynomials, and then the two tails' logarithms. Their means are 0."""
+    """The polynomials, the two tails' logarithms, and any open terms. Their means are 0."""
     residuals: Array
-    """Their sums over the sample."""
+    """Their sums over the exact rows."""
     size: Array
     least_order: Array
+    exact_size: Array
+    spans: SpanSetting | None
 
 
 def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterior:
     require_memory(run.chains * run.draws * 2 * CELLS)
-    _, solution, fit = estimator.unconstrained()
+    inputs, solution, fit = estimator.unconstrained()
     if not is_traced(fit.status) and not fit.ok:
         raise ValueError(f"The fit that is the prior's base failed: {fit.message}.")
-    summary, base = constant((estimator.summary, fit.density))
+    inputs, base = constant((inputs, fit.density))
     with jax.enable_x64():
-        setting, rows = _make_setting(base.base, summary, lax.stop_gradient(solution.freedom))
+        setting, rows = _make_setting(base.base, inputs, lax.stop_gradient(solution.freedom))
     first, second = jax.random.split(key)
     samples, diverging = (_sample if run.progress else _sample_compiled)(first, setting, run)
     draws, log_likelihood = _densities(second, base, setting, samples, rows)
@@ -90,7 +96,7 @@ def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterio
         log_likelihood=log_likelihood,
         diverging=diverging,
         unresolved=jnp.zeros(()),
-        rows=jnp.asarray(estimator.problem.sample.values, log_likelihood.dtype),
+        rows=rows.centres,
         status=fit.status,
         max_order=MAX_ORDER,
     )
@@ -103,36 +109,46 @@ class _Rows(NamedTuple):
     mass: Array
     on_masses: Array
     """The numbers of rows on each point mass, and then on none."""
+    incomplete: Incomplete | None
 
 
 @jax.jit
-def _make_setting(spline: Spline, summary: Summary, freedom: Array) -> tuple[Setting, _Rows]:
+def _make_setting(spline: Spline, inputs: Inputs, freedom: Array) -> tuple[Setting, _Rows]:
     dtype = spline.knots.dtype
 
     def one_lane(*arrays: Any) -> Any:
-        spline, (data, atoms, rest, _), freedom = cast_floats(arrays, np.float64)
+        spline, inputs, freedom = cast_floats(arrays, np.float64)
+        data = gather(inputs.summary, inputs.incomplete, widen(inputs.support))
+        (layout, exact), (_, atoms, rest, _) = data[:2], inputs.summary
         pieces, ends = spline.pieces(spline.weights())
         inner = pieces.sum(axis=1)
-        counts = cells.expected_counts(data, cells.locate(data, spline.knots), inner + 1e-12)[0]
+        counts = cells.expected_counts(exact, cells.locate(exact, spline.knots), inner + 1e-12)[0]
         shares = jnp.concatenate([ends[:1], inner, ends[1:]]) / (inner.sum() + ends.sum())
         below, above = (lax.cumsum(shares, reverse=side) - shares / 2 for side in (False, True))
         tails = jnp.log(jnp.stack([below, above]) + 1e-30) * (spline.tail_scale > 0)[:, None]
-        terms = jnp.concatenate([_legendre(below - above), tails])
+        spans, open_terms = set_spans(data, spline.knots, shares) or (None, tails[:0])
+        terms = jnp.concatenate([_legendre(below - above), tails, open_terms])
         terms -= (terms @ shares)[:, None]
+        scale = layout.size / layout.mass.sum()
         setting = Setting(
             shares,
             terms,
-            terms @ jnp.pad(counts, 1) * (data.size / counts.sum()),
-            data.size,
+            terms @ jnp.pad(counts, 1) * scale,
+            layout.size,
             _FREED * freedom * (freedom + 1),
+            counts.sum() * scale,
+            spans and spans._replace(mass=spans.mass * scale),
         )
         # A failed lane samples from a stand-in.
         setting = jax.tree.map(lambda each: jnp.where(jnp.isfinite(each), each, 0), setting)
-        setting = Setting(*setting[:3], *(jnp.maximum(each, 1) for each in setting[3:]))
-        rows = _Rows(data.centres, data.mass * (rest > 0), jnp.append(atoms.mass, rest))
+        setting = setting._replace(
+            size=jnp.maximum(setting.size, 1), least_order=jnp.maximum(setting.least_order, 1)
+        )
+        on_masses = jnp.append(atoms.mass, rest)
+        rows = _Rows(exact.centres, exact.mass * (rest > 0), on_masses, inputs.incomplete)
         return cast_floats((setting, rows), dtype)
 
-    return each_lane(one_lane, CELLS * len(_DEGREES))(spline, summary, freedom)
+    return each_lane(one_lane, CELLS * len(_DEGREES))(spline, inputs, freedom)
 
 
 def _legendre(x: Array) -> Array:
@@ -161,12 +177,18 @@ def _model(setting: Setting) -> None:
     own = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
     own *= jnp.sqrt(share / setting.size)
     # The free polynomials take back what a tail's power would do to the bulk of the data.
-    is_open = setting.terms[-2:, 0] != 0
+    is_open = setting.terms[len(_DEGREES) : len(_DEGREES) + 2, 0] != 0
     own -= share * (((power - 1) * is_open) @ _IN_LOGARITHM.astype(dtype))
-    coefficients = numpyro.deterministic("coefficients", jnp.append(own, power - 1))
-    logs = coefficients @ setting.terms
+    coefficients = jnp.append(own, power - 1)
+    if setting.spans is not None:
+        coefficients = jnp.append(coefficients, sample_open_terms(jnp.where(is_open, power, 1)))
+    logs = numpyro.deterministic("coefficients", coefficients) @ setting.terms
     excess = setting.shares @ (jnp.expm1(jnp.minimum(logs, 60)) - logs)
-    numpyro.factor("rows", coefficients @ setting.residuals - setting.size * jnp.log1p(excess))
+    numpyro.factor(
+        "rows", coefficients @ setting.residuals - setting.exact_size * jnp.log1p(excess)
+    )
+    if setting.spans is not None:
+        numpyro.factor("spans", setting.spans.log_likelihood(logs - jnp.log1p(excess)))
 
 
 def _sample(key: Array, setting: Setting, run: Run) -> tuple[dict[str, Array], Array]:
@@ -187,7 +209,10 @@ def _densities(
     """The draws, and their log-likelihoods."""
     shape, fitted = samples["order"].shape, base._masses
     assert fitted is not None
-    counts = jnp.broadcast_to(jnp.maximum(rows.on_masses, 1), (*shape, len(rows.on_masses)))
+    counts = rows.on_masses
+    if rows.incomplete is not None:
+        counts = counts.at[-1].add(jnp.maximum(rows.incomplete.spans.mass, 0).sum())
+    counts = jnp.broadcast_to(jnp.maximum(counts, 1), (*shape, len(counts)))
     held = jnp.append(fitted.probabilities, fitted.rest) * draw_gamma(key, counts) / counts
     held /= held.sum(axis=-1, keepdims=True)
     draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape), base)
@@ -198,7 +223,14 @@ def _densities(
         base=draws.base._replace(log_heights=log_heights, tail_index=tail_index),
         _masses=PointMasses(draws._masses.values, held[..., :-1], held[..., -1]),
     )
-    own = of_each(draws, lambda each: jnp.sum(rows.mass * each._log_prob(rows.centres)))
+
+    def of_others(each: Any) -> Array:
+        total = jnp.sum(rows.mass * each._log_prob(rows.centres))
+        if rows.incomplete is None:
+            return total
+        return total + log_likelihood_of_spans(each.base, each._masses, rows.incomplete)
+
+    own = of_each(draws, of_others)
     return draws, own + jnp.sum(jax.scipy.special.xlogy(rows.on_masses, held), axis=-1)
 
 

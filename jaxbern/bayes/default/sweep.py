@@ -1,7 +1,7 @@
 """A Gibbs sweep of the default posterior of compositions, for one chain and in float64.
 
 The weights of K atoms are Dirichlet(M / K), which tends to the paper's Dirichlet process. The
-amounts of absent parts are drawn along with the rest.
+amounts that were not observed are drawn along with the rest.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,9 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from jaxbern.bayes.chance import Uniforms, any_log_gammas, choose, to_normal
+from jaxbern.bayes.chance import Uniforms, any_log_gammas, choose
 from jaxbern.bayes.default.atoms import Base, Parameters, study_base, update_atoms
+from jaxbern.bayes.default.latent import Rows, draw_amounts, move_counted
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.densities import Normals
 from jaxbern.methods.compositions.clusters import inverse_digamma
@@ -29,12 +30,6 @@ _ZERO_ROWS = 1.0
 """The weight of the sample's shares of zeros in each atom's prior."""
 
 
-class Rows(NamedTuple):
-    values: Array
-    mass: Array
-    """1, or 0 for a row that is only there to let nearby sizes share a compilation."""
-
-
 class Draw(NamedTuple):
     log_weights: Array
     zeros: Array
@@ -45,19 +40,29 @@ class Draw(NamedTuple):
 def sweeps(
     count: int, seeder: Uniforms, base: Base, rows: Rows, draw: Draw, filling: Array
 ) -> tuple[Draw, Array]:
-    """`filling` holds the log-amounts of the absent parts, on the scale of their rows."""
-    known, absent = study_base(base), rows.values.T == 0
+    """`filling` holds the log-amounts that are unknown, on the scale of their rows."""
+    known, absent, unknown = study_base(base), rows.absent, rows.unknown
     seen = jnp.log(jnp.where(absent, 1.0, rows.values.T))
     plain = densities.to_features(seen)
 
     def features_of(logs: Array) -> Array:
-        return when(absent.any(), lambda: densities.to_features(jax.nn.log_softmax(logs, 0)), plain)
+        return when(
+            unknown.any(), lambda: densities.to_features(jax.nn.log_softmax(logs, 0)), plain
+        )
 
     def one(state: tuple[Draw, Array, Array], seed: Array) -> tuple[tuple, None]:
         (draw, logs, features), uniforms = state, Uniforms(seed)
         normals, alpha = draw.atoms.normals(), inverse_digamma(draw.atoms.logs)
         labels = _allocate(uniforms, draw, normals, alpha, features, absent)
-        logs = _fill(uniforms, draw.atoms.is_normal, normals, alpha, labels, logs, absent)
+        if rows.counts is not None:
+            moved, labels = move_counted(
+                uniforms, known, rows, draw.log_weights, draw.atoms.logs, labels
+            )
+            draw, alpha = (
+                draw._replace(atoms=draw.atoms._replace(logs=moved)),
+                inverse_digamma(moved),
+            )
+        logs = draw_amounts(uniforms, rows, draw.atoms.is_normal, normals, alpha, labels, logs)
         features, members = (
             features_of(logs),
             rows.mass * (np.arange(len(alpha))[:, None] == labels),
@@ -71,7 +76,7 @@ def sweeps(
         draw = Draw(log_weights, jax.nn.sigmoid(gammas[0] - gammas[1]), atoms, concentration)
         return (draw, logs, features), None
 
-    logs = jnp.where(absent, filling, seen)
+    logs = jnp.where(unknown, filling, seen)
     return lax.scan(one, (draw, logs, features_of(logs)), seeder.seeds(count))[0][:2]
 
 
@@ -89,36 +94,6 @@ def _allocate(
     table = coefficients.at[:, 0].add(draw.log_weights) @ features
     table += densities.log_patterns(draw.zeros, 1.0 * absent)
     return choose(jnp.where(jnp.isnan(table), -np.inf, table), *uniforms(table.shape[1:]))
-
-
-def _fill(
-    uniforms: Uniforms,
-    is_normal: Array,
-    normals: Normals,
-    alpha: Array,
-    labels: Array,
-    logs: Array,
-    absent: Array,
-) -> Array:
-    """Each absent amount in turn, given its row's atom and the other amounts."""
-
-    def of_part(logs: Array, part: Array, uniforms: Uniforms) -> Array:
-        row = normals.precision[:, part][labels].T
-        pull = jnp.sum(row * (logs - normals.location[labels].T), axis=0)
-        noise = to_normal(*uniforms(labels.shape)) / jnp.sqrt(row[part])
-        own, others = alpha[labels, part], jnp.arange(len(logs)) != part
-        gammas = any_log_gammas(uniforms, jnp.stack([own, (alpha @ others)[labels]]))
-        rest = jax.nn.logsumexp(logs, axis=0, where=others[:, None])
-        new = jnp.where(
-            is_normal[labels], logs[part] - pull / row[part] + noise, rest + gammas[0] - gammas[1]
-        )
-        return logs.at[part].set(jnp.where(absent[part], new, logs[part]))
-
-    def step(logs: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
-        part, seed = turn
-        return when(absent[part].any(), lambda: of_part(logs, part, Uniforms(seed)), logs), None
-
-    return lax.scan(step, logs, (jnp.arange(len(logs)), uniforms.seeds(len(logs))))[0]
 
 
 def _draw_weights(uniforms: Uniforms, sizes: Array) -> tuple[Array, Array]:

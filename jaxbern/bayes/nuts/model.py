@@ -10,19 +10,18 @@ from jax import Array
 
 from jaxbern.bayes.base import Atoms, Base, read_base
 from jaxbern.bayes.nuts.logits import sample_logits
+from jaxbern.bayes.nuts.table import Table, make_table
 from jaxbern.bayes.prior import Prior
 from jaxbern.constraints.constraint import Constraints
-from jaxbern.data.observations import MAX_TABLE
-from jaxbern.data.shares import to_shares
+from jaxbern.data.observed.observations import MAX_TABLE, Observations
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.domains.reading import Support
 from jaxbern.fitting.reading import read_problem, ready_for_order
-from jaxbern.methods.problem import Problem, require_exact
+from jaxbern.methods.problem import Problem
+from jaxbern.numerics import frames
 from jaxbern.numerics.arrays import Numbers, as_order, is_traced
 from jaxbern.numerics.entry import entry_point
-from jaxbern.numerics.frames import Table
 from jaxbern.numerics.status import Status, first_failure, judge_targets
-from jaxbern.polynomials.bases import simplex_basis
 from jaxbern.polynomials.binomials import MAX_ORDER
 from jaxbern.polynomials.lattices import count_components, exponents
 from jaxbern.solvers.simplex_qp import Rows
@@ -33,19 +32,19 @@ _DEFAULT = Prior()
 
 @entry_point
 def model(
-    x: Table,
+    x: frames.Table | Observations,
     support: Support = None,
     order: int | None = None,
     prior: Prior = _DEFAULT,
     constraints: Constraints = (),
+    counts: frames.Table | None = None,
 ) -> Mixture:
     """A NumPyro model of `x` at a fixed order, which returns the density.
 
     It records `"weights"`, `"log_likelihood"` on the unit scale and, if learned, `"concentration"`.
     The arguments are those of `sample_posterior`, which is the way to a random order.
     """
-    problem = ready_for_order(read_problem(x, support, constraints, shapes=False))
-    require_exact(problem, "model")
+    problem = ready_for_order(read_problem(x, support, constraints, counts, shapes=False))
     order = as_order(order, MAX_ORDER)
     if len(problem.unit_sample.values) * count_components(order, problem.domain.parts) > MAX_TABLE:
         raise ValueError(
@@ -53,16 +52,12 @@ def model(
             "use sample_posterior."
         )
     template = jax.tree.map(jnp.asarray, problem.domain.template(listed=True))
-    points = jnp.asarray(
-        to_shares(problem.unit_sample).values.astype(jax.tree.leaves(template)[0].dtype)
-    )
     rows, status = feasible_rows(problem, order)
-    points = jnp.where(status == Status.OK, points, jnp.nan)
-    concentration = prior.concentration_prior
+    table = make_table(problem, order, status)
     logits = on_lattice(
-        simplex_basis(points, order),
-        masses(read_base(prior.base, problem.domain), order, points.dtype),
-        concentration,
+        table._replace(likelihoods=jnp.where(status == Status.OK, table.likelihoods, jnp.nan)),
+        masses(read_base(prior.base, problem.domain), order, problem.domain.dtype),
+        prior.concentration_prior,
         rows,
     )
     return template._replace(_values=logits, _in_logs=True)
@@ -92,17 +87,18 @@ def masses(base: Base, order: int, dtype: np.dtype) -> Array:
     return jnp.maximum(jax.nn.softmax(logs), 1e-15).astype(dtype)
 
 
-def on_lattice(table: Array, masses: Array, concentration: Any, rows: Rows | None) -> Array:
-    """The model, given each component's density at each row. It returns the logits."""
+def on_lattice(table: Table, masses: Array, concentration: Any, rows: Rows | None) -> Array:
+    """The model, given each row's likelihood under each component. It returns the logits."""
     if isinstance(concentration, numpyro.distributions.Distribution):
         concentration = numpyro.sample("concentration", concentration)
     logits = sample_logits(
-        "free_weights" if rows else "weights", concentration * masses, len(table)
+        "free_weights" if rows else "weights", concentration * masses, table.mass.sum()
     )
     if rows:
         logits, status = tilt(logits, rows)
         logits = jnp.where(status == Status.OK, logits, jnp.nan)
         numpyro.deterministic("weights", jnp.exp(logits))
-    logs = jnp.log(jnp.matmul(table, jnp.exp(logits), precision="highest"))
-    numpyro.factor("rows", numpyro.deterministic("log_likelihood", logs.sum()))
+    own = table.log_likelihood(jnp.exp(logits))
+    numpyro.deterministic("log_likelihood", own + table.log_scale)
+    numpyro.factor("rows", own)
     return logits

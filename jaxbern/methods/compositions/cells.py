@@ -1,7 +1,7 @@
 """Compositions as a bounded number of cells, each with its rows' mean features.
 
 The amount of an absent part is missing. It is filled in, with its uncertainty, from one normal
-distribution of all the rows' log-amounts.
+distribution of all the rows' log-amounts. So is an amount below a limit, given that it is.
 """
 
 from typing import NamedTuple
@@ -10,10 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import log_ndtr
 
 from jaxbern.distributions.log_ratios import densities
-from jaxbern.distributions.log_ratios.densities import Normals
+from jaxbern.distributions.log_ratios.densities import LOG_TAU, Normals
 from jaxbern.methods.compositions.clusters import pooled
+from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.chunks import rows_per_chunk
 from jaxbern.numerics.lanes import when
 
@@ -28,6 +30,10 @@ _SAME = 1e-5
 
 _NEVER_SEEN = -7.0
 """The log-share that is assumed of a part that no row has."""
+
+
+_Rows = tuple[Array, Array, Array | None]
+"""Their logarithms, which of those are missing, and any ceilings."""
 
 
 class Cells(NamedTuple):
@@ -54,8 +60,11 @@ class Cells(NamedTuple):
         return jnp.sum(self.mass / self.together)
 
 
-def summarise(rows: Array, mass: Array, count: int) -> Cells:
-    """Closed rows in `count` cells: at least as many as there are rows, or `MOST_CELLS`."""
+def summarise(rows: Array, mass: Array, ceilings: Array | None, count: int) -> Cells:
+    """Closed rows in `count` cells: at least as many as there are rows, or `MOST_CELLS`.
+
+    Where `ceilings` is finite, the row's logarithm is only known to lie below it.
+    """
     absent, parts = rows == 0, rows.shape[1]
     seen = mass @ ~absent
     logs = jnp.log(jnp.where(absent, 1.0, rows))
@@ -68,13 +77,17 @@ def summarise(rows: Array, mass: Array, count: int) -> Cells:
     held = totals[:, -1]
     together = jnp.where(is_one & (held > 0), held, 1.0)
     distinct, has_zeros = jnp.sum(held / together), jnp.any(mass @ absent > 0)
+    if ceilings is not None:
+        absent = jnp.isfinite(ceilings)
+        has_zeros = jnp.any(mass @ absent > 0)
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        sums = _sum_features(densities.make_normals(*state[1:]), logs, absent, mass, labels, count)
+        normal = densities.make_normals(*state[1:])
+        sums = _sum_features(normal, (logs, absent, ceilings), mass, labels, count)
         size, mean, scatter = densities.from_sums(sums.sum(axis=0, keepdims=True), parts)
         return sums, mean, pooled(scatter[0], size[0], distinct)[None]
 
-    def step(state: tuple, is_first: Array) -> tuple[tuple, None]:
+    def step(state: tuple, is_first: Numbers) -> tuple[tuple, None]:
         return when(is_first | has_zeros, lambda: improve(state), state), None
 
     first = (
@@ -114,35 +127,52 @@ def _partition(places: Array, mass: Array, count: int) -> tuple[Array, Array]:
     return labels, scatter.max(axis=1) <= _SAME**2 * held[:, 0]
 
 
-def _sum_features(
-    normal: Normals, logs: Array, absent: Array, mass: Array, labels: Array, count: int
-) -> Array:
+def _sum_features(normal: Normals, rows: _Rows, mass: Array, labels: Array, count: int) -> Array:
     """The expected features of the completed and closed rows, summed in each cell."""
-    parts = logs.shape[1]
+    parts = rows[0].shape[1]
     first, second = np.triu_indices(parts)
 
-    def completed(logs: Array, absent: Array) -> Array:
+    def completed(logs: Array, absent: Array, ceilings: Array | None) -> Array:
         shift, covariance, _ = densities.find_missing(
             normal.precision, logs - normal.location, absent
         )
         logs += shift
+        if ceilings is not None:
+            logs, covariance = _kept_below(logs, covariance, absent, ceilings)
         # The mean logarithm of the total amount, to second order.
         shares, variances = jax.nn.softmax(logs), jnp.diagonal(covariance, axis1=1, axis2=2)
         gain = jnp.sum(shares * (variances - jnp.sum(covariance * shares[:, None], axis=2)), axis=1)
         logs -= (jax.nn.logsumexp(logs, axis=1) + jnp.log1p(gain / 2))[:, None]
         return densities.to_features(logs.T).T.at[:, parts + 1 :].add(covariance[:, first, second])
 
-    def add(sums: Array, chunk: tuple[Array, ...]) -> tuple[Array, None]:
-        logs, absent, mass, labels = chunk
-        features = when(
-            absent.any(), lambda: completed(logs, absent), densities.to_features(logs.T).T
-        )
+    def add(sums: Array, chunk: tuple[_Rows, Array, Array]) -> tuple[Array, None]:
+        rows, mass, labels = chunk
+        plain = densities.to_features(rows[0].T).T
+        features = when(rows[1].any(), lambda: completed(*rows), plain)
         return sums.at[labels].add(mass[:, None] * features), None
 
-    chunks = -(-len(logs) // rows_per_chunk(parts**2))
-    places = np.arange(-(-len(logs) // chunks) * chunks).reshape(chunks, -1)
-    arrays = (
-        each.at[places].get(mode="fill", fill_value=0) for each in (logs, absent, mass, labels)
+    chunks = -(-len(mass) // rows_per_chunk(parts**2))
+    places = np.arange(-(-len(mass) // chunks) * chunks).reshape(chunks, -1)
+    arrays = jax.tree.map(
+        lambda each: each.at[places].get(mode="fill", fill_value=0), (rows, mass, labels)
     )
     start = jnp.zeros((count, 1 + parts + len(first)))
-    return lax.scan(jax.checkpoint(add), start, tuple(arrays))[0]
+    return lax.scan(jax.checkpoint(add), start, arrays)[0]
+
+
+def _kept_below(
+    means: Array, covariances: Array, hidden: Array, ceilings: Array
+) -> tuple[Array, Array]:
+    """The moments of normal rows, cut off at one ceiling after another (Mendell & Elston 1974)."""
+
+    def cut(moments: tuple[Array, Array], part: Array) -> tuple[tuple[Array, Array], None]:
+        (means, covariances), own = moments, hidden[:, part]
+        deviations = jnp.sqrt(jnp.where(own, covariances[:, part, part], 1.0))
+        slopes = covariances[:, part] * (own / deviations)[:, None]
+        z = (jnp.where(own, ceilings[:, part], 0.0) - means[:, part]) / deviations
+        mills = jnp.exp(-(z**2 + LOG_TAU) / 2 - log_ndtr(z))
+        lost = jnp.clip(mills * (mills + z), 0, 1 - 1e-6)[:, None, None]
+        covariances -= lost * slopes[..., None] * slopes[:, None]
+        return (means - mills[:, None] * slopes, covariances), None
+
+    return lax.scan(cut, (means, covariances), jnp.arange(means.shape[1]))[0]

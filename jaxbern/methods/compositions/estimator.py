@@ -1,8 +1,7 @@
 """The default fit of compositions: from checked data to a `Fit`."""
 
 import dataclasses
-import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +9,16 @@ import numpy as np
 from jax import Array
 
 from jaxbern.constraints.composition_rows import Measure, composition_rows
-from jaxbern.data.shares import Shares, to_shares
+from jaxbern.data.observed.below_limit import BelowLimit
+from jaxbern.data.observed.counts import Counts
+from jaxbern.data.shares import Shares, merge_ties, to_shares
 from jaxbern.data.weights import capacity, pad_sample
 from jaxbern.distributions.log_ratios.atoms import Atoms
 from jaxbern.distributions.log_ratios.densities import log_density
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.methods.compositions.cells import MOST_CELLS, Cells, summarise
 from jaxbern.methods.compositions.constrain import constrain
+from jaxbern.methods.compositions.counted import fit_counted
 from jaxbern.methods.compositions.members import Members, fit_members, ladder
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.methods.result import Fit, make_fit
@@ -36,7 +38,7 @@ _PROBED_ORDER = 100
 
 def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> Fit:
     """Bad constraints raise if they are concrete."""
-    shares, cells, members = find_members(problem, max_order)
+    shares, observed, cells, members = find_members(problem, max_order)
     template = CompositionMixture._template(problem.domain.total, problem.domain.labels)
     limits, status = None, problem.sample.status
     if problem.constraints:
@@ -46,28 +48,55 @@ def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> F
         limits, status = (measure, bounds), judge_targets(status, valid)
     with jax.enable_x64():
         fit = _finish(template, shares, cells, members, limits, status, max_order or np.inf)
+    if isinstance(observed, Counts):
+        objective = jnp.sum(shares.mass.astype(problem.domain.dtype) * observed._score(fit.density))
+        fit = dataclasses.replace(fit, objective=objective)
     if not is_traced(fit.status) and not fit.ok:
         raise ValueError(_explain(problem, Status(int(fit.status))))
     return fit
 
 
-def find_members(
-    problem: SimplexProblem, max_order: int | None = None
-) -> tuple[Shares, Cells, Members]:
-    """The rows, perhaps padded; their summary; and the mixtures that the default fit averages."""
-    shares = to_shares(problem.sample)
-    if not is_traced(shares):
-        shares = pad_sample(shares, capacity(max(len(shares.mass), _FEWEST_ROWS)))
+class Found(NamedTuple):
+    shares: Shares
+    """The rows, or else typical ones. A plain call pads them."""
+    observed: Any
+    """`Counts` or `BelowLimit` for the same rows, or None."""
+    cells: Cells
+    members: Members
+    """The mixtures that the default fit averages."""
+
+
+def find_members(problem: SimplexProblem, max_order: int | None = None) -> Found:
+    shares, observed = to_shares(problem.sample), problem.observations
+    most, rows = np.float64(max_order or np.inf), len(shares.mass)
+    if not is_traced(shares, observed):
+        shares = pad_sample(shares, capacity(max(rows, _FEWEST_ROWS)))
+        observed = observed and observed.take(np.arange(len(shares.mass)).clip(max=rows - 1))
     with jax.enable_x64():
-        cells = _summarise(shares)
-        return shares, cells, _fit_members(cells, np.float64(max_order or np.inf))
+        cells = _summarise(shares, observed if isinstance(observed, BelowLimit) else None)
+        if not isinstance(observed, Counts):
+            return Found(shares, observed, cells, _fit_members(cells, most))
+        table = shares._replace(values=observed.table)
+        if not is_traced(table):
+            table = merge_ties(table)
+            table = pad_sample(table, capacity(max(len(table.mass), _FEWEST_ROWS)))
+        return Found(shares, observed, cells, _fit_counted(table.values, table.mass, most))
 
 
 @jax.jit
-def _summarise(shares: Shares) -> Cells:
-    count = min(len(shares.mass), MOST_CELLS)
-    function = functools.partial(summarise, count=count)
-    return each_lane(function, max(shares.values.size, MOST_CELLS))(shares.values, shares.mass)
+def _summarise(shares: Shares, below: BelowLimit | None) -> Cells:
+    def one_lane(rows: Array, mass: Array, below: BelowLimit | None) -> Cells:
+        ceilings = None if below is None else below.log_ceilings(rows)
+        return summarise(rows, mass, ceilings, min(len(mass), MOST_CELLS))
+
+    elements = max(shares.values.size, MOST_CELLS)
+    return each_lane(one_lane, elements)(shares.values, shares.mass, below)
+
+
+@jax.jit
+def _fit_counted(table: Array, mass: Array, max_order: Array) -> Members:
+    elements = len(mass) * ladder(table.shape[1])[-1]
+    return each_lane(fit_counted, elements)(table.astype(float), mass, max_order)
 
 
 @jax.jit

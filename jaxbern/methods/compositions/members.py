@@ -153,7 +153,7 @@ def _climb(cells: Cells, kind: Callable[..., Any], places: Array) -> Rungs:
 
     def rung(state: tuple[Array, Rungs], counts: Array) -> tuple[tuple[Array, Rungs], Rungs]:
         def work() -> tuple[Array, Rungs]:
-            first = _split(state[0], places, cells.mass, *counts), state[1]
+            first = split(state[0], places, cells.mass, *counts), state[1]
             step = jax.checkpoint(lambda state, _: (em(state, slots < counts[1]), None))
             return lax.scan(step, first, length=_EM_STEPS)[0]
 
@@ -214,7 +214,7 @@ def _zeros(cells: Cells, held: Array, leverage: Array) -> tuple[Array, Array]:
     return zeros, densities.log_patterns(zeros, cells.absent) - leverage * influence
 
 
-def _split(shares: Array, places: Array, mass: Array, old: Array, new: Array) -> Array:
+def split(shares: Array, places: Array, mass: Array, old: Array, new: Array) -> Array:
     """From `old` clusters to `new`. The broadest are cut across their principal axes."""
     held = shares * mass
     size = held.sum(axis=1, keepdims=True) + 1e-100

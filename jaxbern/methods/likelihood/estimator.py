@@ -14,14 +14,14 @@ from jax import Array, lax
 from jaxbern.constraints.anchoring import has
 from jaxbern.constraints.composition_rows import Measure, composition_rows
 from jaxbern.constraints.shapes import Shape
-from jaxbern.data.observations import tabulate_likelihoods
+from jaxbern.data.observed.observations import Likelihoods, tabulate_likelihoods
 from jaxbern.data.shares import Shares, merge_ties, to_shares
 from jaxbern.data.weights import capacity, pad_sample
 from jaxbern.distributions.beta_mixture import BetaMixture
 from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.domains.simplex import LabelledSimplex
-from jaxbern.methods.likelihood import derivative, newton, sums
+from jaxbern.methods.likelihood import derivative, newton, sums, truncation
 from jaxbern.methods.likelihood.searches import Climb, Listed
 from jaxbern.methods.likelihood.subproblem import MOST_AT_ONCE
 from jaxbern.methods.problem import Problem
@@ -57,7 +57,7 @@ class _Arrays(NamedTuple):
     bounds: Rows
     entries: Array | Measure
     """The rows' matrix on the largest lattice, if that is listed."""
-    table: Array | None
+    likelihoods: Likelihoods | None
     """For rows that are not exact, their likelihoods under that lattice's components."""
 
 
@@ -91,12 +91,18 @@ def fit_likelihood(problem: Problem, plan: Plan) -> Fit:
     return fit if listed or is_traced(fit) else _without_empty_atoms(fit)
 
 
-def _read_rows(problem: Problem, order: int) -> tuple[Shares, Array | None, Numbers, int]:
+def _read_rows(problem: Problem, order: int) -> tuple[Shares, Likelihoods | None, Numbers, int]:
     """The rows; their likelihoods, unless they are exact; `restore`; and how many differ."""
     shares = to_shares(problem.unit_sample)
     if problem.observations is not None:
-        table = tabulate_likelihoods(problem.observations, problem.domain, order, len(shares.mass))
-        return shares._replace(log_width=np.float64(0)), table, np.arange(2), len(table)
+        rows, domain = len(shares.mass), problem.domain
+        table = tabulate_likelihoods(problem.observations, domain, order, rows)
+        shares = shares._replace(log_width=np.float64(0))
+        if not is_traced(shares, table):
+            shares = pad_sample(shares, capacity(max(rows, _FEWEST_ROWS)))
+            padding = [(0, len(shares.mass) - rows), (0, 0)]
+            table = jax.tree.map(lambda each: np.pad(each, padding), table)
+        return shares, table, np.arange(domain.parts), rows
     shares, restore = _sort_parts(shares)
     if is_traced(shares):
         return shares, None, restore, len(shares.values)
@@ -143,7 +149,7 @@ def _solve(
     listed = not isinstance(arrays.entries, Measure)
     count = count_components(top, parts)
     whole = listed and capacity == count
-    kept = listed and (rows * count <= _LARGEST_TABLE or arrays.table is not None)
+    kept = listed and (rows * count <= _LARGEST_TABLE or arrays.likelihoods is not None)
     most_atoms = capacity if whole else capacity - capacity // (_SPARE if final else 3)
 
     def at_order(arrays: _Arrays, order: Array, state: Any) -> tuple[newton.State, Array]:
@@ -152,8 +158,10 @@ def _solve(
         split = functools.partial(sums.split_rows, degree=order - 1.0, used_rows=used, whole=kept)
         data = jax.vmap(split, out_axes=axes)(arrays.points, arrays.mass)
         search = jax.vmap(lambda arrays: _search(arrays, order, top, seeds))(arrays)
-        if isinstance(search, Listed) and arrays.table is not None:
-            table = lower_on_lattice(arrays.table, order, top, parts)
+        chances = None
+        if isinstance(search, Listed) and arrays.likelihoods is not None:
+            lowered = functools.partial(lower_on_lattice, order=order, top=top, parts=parts)
+            table, chances = jax.tree.map(lowered, arrays.likelihoods)
             take = jax.vmap(sums.take_table, (axes, 0, 0), (axes, 0))
             data, lattice = take(data, search.lattice, table)
             search = Listed(lattice)
@@ -165,8 +173,13 @@ def _solve(
             state = jax.vmap(newton.widen, (0, None))(state, capacity)
             if kept:
                 state = state._replace(atoms=jax.vmap(sums.tabulate, (axes, 0))(data, state.atoms))
-        state = newton.maximise(search, data, arrays.bounds, state, most_atoms)
+        if chances is None:
+            state = newton.maximise(search, data, arrays.bounds, state, most_atoms)
+        else:
+            state = truncation.maximise(state.atoms, data, arrays.bounds, state, chances)
         mean = jnp.sum(data.mass * (jnp.log(state.v) + data.log_peak), axis=(1, 2))
+        if chances is not None:
+            mean -= jax.vmap(truncation.mean_log_chance)(chances, data.mass[:, 0], state.weights)
         return state._replace(atoms=state.atoms._replace(table=None)), mean
 
     def on_chunk(arrays: _Arrays, states: Any) -> tuple[newton.State, Array]:
@@ -240,13 +253,13 @@ def _optima(
     """One lane's weights and mean log-density at each order, as differentiable functions."""
 
     def at_order(atoms: sums.Atoms, weights: Array, ok: Array) -> tuple[Array, Array]:
-        points, mass, restore, bounds, entries, table = gate(ok, arrays)
+        points, mass, restore, bounds, entries, likelihoods = gate(ok, arrays)
 
-        def tabulate(data: sums.Data, atoms: sums.Atoms) -> tuple[sums.Data, sums.Atoms]:
-            if table is None:
-                return data, sums.tabulate(data, atoms)
-            spread = _spread(plan, jnp.eye(len(atoms.powers)), jnp.maximum(atoms.powers, 0))
-            return sums.take_table(data, atoms, table @ spread.T)
+        def of_atoms(powers: Array) -> Likelihoods | None:
+            if likelihoods is None:
+                return None
+            spread = _spread(plan, jnp.eye(len(powers)), jnp.maximum(powers, 0))
+            return jax.tree.map(lambda table: table @ spread.T, likelihoods)
 
         def rows_of(powers: Array) -> Rows:
             powers = jnp.maximum(powers, 0)[:, restore]
@@ -255,7 +268,7 @@ def _optima(
             levels = jax.jacrev(lambda weights: entries @ _spread(plan, weights, powers))
             return bounds._replace(matrix=levels(jnp.zeros(len(powers))))
 
-        return gate(ok, derivative.optimum(points, mass, atoms, weights, tabulate, rows_of))
+        return gate(ok, derivative.optimum(points, mass, atoms, weights, of_atoms, rows_of))
 
     return jax.vmap(at_order)(atoms, weights, ok)
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbern.methods.smooth.evidence import Evidence
 from jaxbern.methods.smooth.log_linear import Estimates, fit_families, fit_processes
 from jaxbern.methods.smooth.members import LARGE_SAMPLE, Members
 from jaxbern.methods.smooth.mixtures import fit_mixtures
@@ -17,16 +18,20 @@ pair was tuned with the members. The penalty lies between AIC's and BIC's."""
 
 
 def average(
-    counts: Array, terms: Terms, usual: Members, fine: Members | None
+    evidence: Evidence, counts: Array, terms: Terms, usual: Members, fine: Members | None
 ) -> tuple[Array, Array]:
-    """The bins' probabilities, and the members' mean effective number of parameters."""
+    """The bins' probabilities, and the members' mean effective number of parameters.
+
+    `counts` are those of the `evidence` if all its rows are exact, and otherwise the pilot's.
+    """
     start = _rough_logs(counts)
 
     def averaged(members: Members) -> tuple[Array, Array]:
         """The logarithm of the members' total weight, and their average with its freedom last."""
-        logs, freedom = _fit_members(counts, start, terms, members)
+        logs, freedom = _fit_members(evidence, counts, start, terms, members)
         # As in the corrected AIC, a parameter costs more in a tiny sample.
-        scores = (logs @ counts - _PENALTY * freedom * (1 + freedom / counts.sum())) / _TEMPERATURE
+        penalty = _PENALTY * freedom * (1 + freedom / counts.sum())
+        scores = (evidence.log_likelihood(logs) - penalty) / _TEMPERATURE
         sound = jnp.isfinite(scores)
         scores, logs = jnp.where(sound, scores, -1e300), jnp.where(sound[:, None], logs, start)
         results = jnp.column_stack([jnp.exp(logs), jnp.where(sound, freedom, 0)])
@@ -40,9 +45,14 @@ def average(
     return result[:-1], result[-1]
 
 
-def _fit_members(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
-    kinds = zip(members[:3], (fit_families, fit_processes, fit_mixtures), strict=True)
-    fits = [fit_kind(counts, start, terms, members) for listed, fit_kind in kinds if listed]
+def _fit_members(
+    evidence: Evidence, counts: Array, start: Array, terms: Terms, members: Members
+) -> Estimates:
+    fits = [
+        *([fit_families(evidence, start, terms, members)] if members.parametric else []),
+        *([fit_processes(evidence, start, terms, members)] if members.processes else []),
+        *([fit_mixtures(evidence, counts, start, terms, members)] if members.mixtures else []),
+    ]
     return jax.tree.map(lambda *each: jnp.concatenate(each), *fits)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.data.intervals import Intervals
+from jaxbern.data.observed.spans import Spans
 from jaxbern.methods.smooth.mesh import CELLS
 
 BINS = 128
@@ -42,14 +43,22 @@ def to_cells(probabilities: Array, widths: Array) -> Array:
     return lax.scan(refine, widths, length=_REFINEMENTS)[0]
 
 
-def locate(data: Intervals, knots: Array) -> Array:
+def locate(data: Intervals | Spans, knots: Array) -> Array:
     """The intervals' lower and upper ends, counted in cells, with shape (2, intervals).
 
     Each covers at least one cell's width, so that the counts are continuous in the data.
     """
-    lower, upper = jnp.interp(jnp.stack([data.lower, data.upper]), knots, np.arange(CELLS + 1.0))
+    ends = jnp.stack([data.lower, data.upper])
+    ends = jnp.where(ends < knots[0], knots[0], jnp.where(ends > knots[-1], knots[-1], ends))
+    lower, upper = jnp.interp(ends, knots, np.arange(CELLS + 1.0))
     middle = jnp.clip((lower + upper) / 2, 0.5, CELLS - 0.5)
     return jnp.stack([jnp.minimum(lower, middle - 0.5), jnp.maximum(upper, middle + 0.5)])
+
+
+def cover(ends: Array, count: int) -> Array:
+    """The share of each of so many equal runs of cells that lies between each pair of `ends`."""
+    lower, upper = jnp.clip(ends[..., None] * (count / CELLS) - np.arange(count), 0, 1)
+    return upper - lower
 
 
 def expected_counts(data: Intervals, ends: Array, probabilities: Array) -> Array:

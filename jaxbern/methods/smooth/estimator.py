@@ -16,7 +16,10 @@ from jaxbern.constraints.diagnosis import explain_invalid
 from jaxbern.constraints.on_domains import read_targets
 from jaxbern.constraints.shapes import Shape, Symmetric
 from jaxbern.data.intervals import MOST_INTERVALS, Intervals, Summary, summarise
-from jaxbern.data.resampling import reweigh
+from jaxbern.data.observed.censored import Censored
+from jaxbern.data.observed.spans import Incomplete, Spans, summarise_censored
+from jaxbern.data.resampling import as_dispersed, reweigh, reweigh_rows
+from jaxbern.data.sample import Sample
 from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.bernstein import Bernstein
 from jaxbern.distributions.spline_bernstein import SplineBernstein
@@ -49,8 +52,30 @@ class DefaultFit:
     recipe: Recipe = dataclasses.field(default_factory=Recipe)
 
     @functools.cached_property
-    def summary(self) -> Summary:
-        return summarise(self.problem.sample, self.point_masses).padded()
+    def summaries(self) -> tuple[Summary, Incomplete | None]:
+        """Of the exact rows, and of any others."""
+        return self._summarise(self.problem.sample)
+
+    @property
+    def rows_per_refit(self) -> int:
+        if self.summaries[1] is None:
+            return len(self.summaries[0].intervals.mass)
+        return len(self.problem.sample.values)
+
+    def _summarise(self, sample: Sample) -> tuple[Summary, Incomplete | None]:
+        if isinstance(rows := self.problem.observations, Censored):
+            return summarise_censored(sample, rows, self.point_masses)
+        return summarise(sample, self.point_masses).padded(), None
+
+    def _reweighted(self, key: Array) -> tuple[Summary, Incomplete | None]:
+        (summary, incomplete), sample = self.summaries, self.problem.sample
+        if incomplete is None:
+            return reweigh(key, summary, self._domain.low, self._domain.high), None
+        # A row and its truncation must get the same weight.
+        sample, surprise = reweigh_rows(key, sample)
+        summary, incomplete = self._summarise(sample)
+        assert incomplete is not None
+        return as_dispersed(summary, self.summaries[0]), incomplete._replace(surprise=surprise)
 
     def fit(self, key: Array | None = None) -> Fit:
         """With a `key`, a bootstrap refit. Bad constraints raise if they are concrete."""
@@ -65,7 +90,7 @@ class DefaultFit:
         """All that comes before the constraints are met."""
         domain, constraints = self._domain, self.problem.constraints
         ends = domain.low, domain.high
-        inputs = self._inputs(self.summary if key is None else reweigh(key, self.summary, *ends))
+        inputs = self._inputs(*(self.summaries if key is None else self._reweighted(key)))
         order = self.max_order or (USUAL_ORDER if domain.own_base else 1)
         settings = Settings(
             dtype=domain.dtype,
@@ -99,11 +124,11 @@ class DefaultFit:
         """The fine members are not compiled for a sample that is known to be too small for them."""
         sample = self.problem.sample
         size = len(sample.values) if sample.mass is None else sample.size
-        few_intervals = len(self.summary.intervals.mass) < MOST_INTERVALS
+        few_intervals = len(self.summaries[0].intervals.mass) < MOST_INTERVALS
         is_small = few_intervals and not is_traced(size) and size <= LARGE_SAMPLE
         return self.recipe._replace(fine=None) if is_small else self.recipe
 
-    def _inputs(self, summary: Summary) -> Inputs:
+    def _inputs(self, summary: Summary, incomplete: Incomplete | None) -> Inputs:
         problem, domain, cut = self.problem, self.problem.domain, self.problem.domain.cut
         info, named = np.finfo(domain.dtype), named_values(problem.constraints)
         powers = read_demands(problem.constraints, None, domain, problem.sample.values).powers
@@ -114,7 +139,11 @@ class DefaultFit:
         if cut is not None:
             ends, centres = _in_precision(summary.intervals, dtype=domain.dtype)
             unit_ends, base_logs = cut.locate(ends).lower.clip(0, 1), cut.log_prob(centres)
-        return Inputs(summary, support, powers, problem.centre, unit_ends, base_logs)
+        if cut is not None and incomplete is not None:
+            spans = incomplete.spans
+            lower, upper = cut.extended_cdf(_in_precision(spans, dtype=domain.dtype)[0])
+            incomplete = incomplete._replace(spans=spans._replace(lower=lower, upper=upper))
+        return Inputs(summary, support, powers, problem.centre, unit_ends, base_logs, incomplete)
 
     def _refuse_constraints(self, status: Status, targets: list[Target], valid: Array) -> None:
         constraints, domain = self.problem.constraints, self.problem.domain
@@ -136,8 +165,12 @@ _BAD_TARGET_HINT = (
 
 
 @numpy_or_lanes
-def _in_precision(xp: ModuleType, data: Intervals, *, dtype: np.dtype) -> tuple[Numbers, Numbers]:
-    return xp.stack([data.lower, data.upper]).astype(dtype), data.centres.astype(dtype)
+def _in_precision(
+    xp: ModuleType, data: Intervals | Spans, *, dtype: np.dtype
+) -> tuple[Numbers, Numbers]:
+    """The ends, and the centres."""
+    ends = xp.stack([data.lower, data.upper])
+    return ends.astype(dtype), ends.mean(axis=0).astype(dtype)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))

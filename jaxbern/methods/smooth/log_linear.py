@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.methods.smooth.evidence import Evidence
 from jaxbern.methods.smooth.members import Members
 from jaxbern.methods.smooth.scales import Terms
 from jaxbern.numerics.inverse import invert_definite
@@ -36,16 +37,16 @@ class Estimates(NamedTuple):
     """The effective number of parameters."""
 
 
-def fit_families(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
+def fit_families(evidence: Evidence, start: Array, terms: Terms, members: Members) -> Estimates:
     families, widening = np.array(members.parametric).T
     precisions = np.where(np.arange(2) < widening[:, None], _SHRUNKEN, _ABSENT)
     offsets, designs = terms.family_offsets[families], terms.families[families]
     return _posterior_modes(
-        counts, start, offsets, designs, precisions, members.newton_steps + _EXTRA_STEPS
+        evidence, start, offsets, designs, precisions, members.newton_steps + _EXTRA_STEPS
     )
 
 
-def fit_processes(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
+def fit_processes(evidence: Evidence, start: Array, terms: Terms, members: Members) -> Estimates:
     table = np.array(members.processes).T
     (families, scales), (reach, decay, deviation) = table[:2].astype(int), table[2:, :, None]
     variances = (1 + (np.arange(1, members.cosines + 1) / reach) ** 2 / decay) ** -decay
@@ -55,7 +56,7 @@ def fit_processes(counts: Array, start: Array, terms: Terms, members: Members) -
     offsets = terms.family_offsets[families]
     designs = jnp.concatenate([terms.families[families, :2], cosines], axis=1)
     precisions = 1 / (variances + 1 / _ABSENT)
-    return _posterior_modes(counts, start, offsets, designs, precisions, members.newton_steps)
+    return _posterior_modes(evidence, start, offsets, designs, precisions, members.newton_steps)
 
 
 def _cosines(scales: Array, ranges: Array, count: int) -> Array:
@@ -70,7 +71,12 @@ def _cosines(scales: Array, ranges: Array, count: int) -> Array:
 
 
 def _posterior_modes(
-    counts: Array, start: Array, offsets: Array, designs: Array, precisions: np.ndarray, steps: int
+    evidence: Evidence,
+    start: Array,
+    offsets: Array,
+    designs: Array,
+    precisions: np.ndarray,
+    steps: int,
 ) -> Estimates:
     """Of softmax(offsets + coefficients @ designs).
 
@@ -79,18 +85,18 @@ def _posterior_modes(
     log-probabilities `start`, which need not be in the model.
     """
     precisions = np.pad(precisions, [(0, 0), (2, 0)], constant_values=_FREE)
-    size, prior = counts.sum(), precisions[:, :, None] * np.eye(precisions.shape[1])
+    size, prior = evidence.counts.sum(), precisions[:, :, None] * np.eye(precisions.shape[1])
 
     def step(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         coefficients, logs = carry
         shares = jnp.exp(logs)
         centred = designs - jnp.matvec(designs, shares)[..., None]
-        covariance = invert_definite((centred * (size * shares[:, None])) @ centred.mT + prior)
-        response = size * shares * (logs - offsets - 1) + counts
-        goal = jnp.matvec(covariance, jnp.matvec(centred, response))
+        information, pull = evidence.newton_terms(shares, centred, logs - offsets)
+        covariance = invert_definite(information + prior)
+        goal = jnp.matvec(covariance, pull)
         trials = coefficients[:, None] + _LENGTHS[:, None] * (goal - coefficients)[:, None]
         each = jax.nn.log_softmax(offsets[:, None] + trials @ designs)
-        merits = each @ counts - jnp.matvec(trials**2, precisions) / 2
+        merits = evidence.log_likelihood(each) - jnp.matvec(trials**2, precisions) / 2
         best = jnp.argmax(merits + _TIE * size * _LENGTHS, axis=1)[:, None, None]
         coefficients, logs = (jnp.take_along_axis(a, best, 1)[:, 0] for a in (trials, each))
         return (coefficients, logs), jnp.sum(covariance * prior, axis=(1, 2))

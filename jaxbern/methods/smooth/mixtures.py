@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.methods.smooth.evidence import Evidence
 from jaxbern.methods.smooth.log_linear import Estimates
 from jaxbern.methods.smooth.members import Members, Mixture
 from jaxbern.methods.smooth.scales import Terms
@@ -33,8 +34,10 @@ _Components = tuple[Array, Array, Array]
 """Their masses, means and variances."""
 
 
-def fit_mixtures(counts: Array, start: Array, terms: Terms, members: Members) -> Estimates:
-    """`start` holds rough log-probabilities. All the mixtures' components lie along one axis."""
+def fit_mixtures(
+    evidence: Evidence, counts: Array, start: Array, terms: Terms, members: Members
+) -> Estimates:
+    """It starts from rough `counts` and log-probabilities. All the components lie on one axis."""
     sizes = np.array([each.components for each in members.mixtures])
     belongs = np.repeat(np.eye(len(sizes)), sizes, axis=1)
     scales = np.repeat([each.scale for each in members.mixtures], sizes)
@@ -47,7 +50,7 @@ def fit_mixtures(counts: Array, start: Array, terms: Terms, members: Members) ->
         mean, square, width = (each / (total + _TINY) for each in sums)
         return total + _TINY, mean, jnp.maximum(square - mean**2, 0) + (width / 10) ** 2, width
 
-    def seen(joint: Array) -> _Components:
+    def seen(joint: Array, counts: Array) -> _Components:
         """The mass, mean and variance of each component's share of the data."""
         mass, mean, variance, width = moments(
             joint * (belongs.T @ (counts / (belongs @ joint + _TINY)))
@@ -59,20 +62,25 @@ def fit_mixtures(counts: Array, start: Array, terms: Terms, members: Members) ->
         logs = offsets - (z - mean[:, None]) ** 2 / (2 * variance[:, None])
         return jnp.exp(logs - lax.stop_gradient(logs.max(axis=1, keepdims=True)))
 
+    def mixed(joint: Array) -> Array:
+        each = jnp.matmul(belongs, joint)
+        return each / each.sum(axis=1, keepdims=True)
+
     def step(carry: _Components, _: None) -> tuple[_Components, None]:
         mass, mean, variance = carry
         own = heights(mean, variance)
         total, own_mean, own_variance = moments(own)[:3]
-        mass, seen_mean, seen_variance = seen(own * (mass / total)[:, None])
+        joint = own * (mass / total)[:, None]
+        mass, seen_mean, seen_variance = seen(joint, evidence.completed(mixed(joint)))
         mean += (seen_mean - own_mean) * jnp.minimum(variance / own_variance, _GREATEST_CHANGE)
         variance *= jnp.clip(seen_variance / own_variance, 1 / _GREATEST_CHANGE, _GREATEST_CHANGE)
         return (mass, mean, variance), None
 
-    first = seen(_starts(counts, start - terms.scale_offsets, members.mixtures))
+    first = seen(_starts(counts, start - terms.scale_offsets, members.mixtures), counts)
     mass, mean, variance = lax.scan(step, first, length=members.em_steps)[0]
     own = heights(mean, variance)
-    mixed = belongs @ (own * (mass / own.sum(axis=1))[:, None]) / counts.sum()
-    return Estimates(jnp.log(mixed + _TINY), 3.0 * sizes - 1)
+    logs = jnp.log(mixed(own * (mass / own.sum(axis=1))[:, None]) + _TINY)
+    return Estimates(logs, jnp.asarray(3.0 * sizes - 1))
 
 
 def _starts(counts: Array, log_heights: Array, mixtures: tuple[Mixture, ...]) -> Array:

@@ -130,8 +130,8 @@ def make_terms(x: Array, widths: Array, shares: Array, extent: Extent, support: 
     ends = jnp.stack([extent.first, extent.last])
     passed = jnp.clip((ends - x[:-1, None]) / (jnp.diff(x)[:, None] + 1e-300), 0, 1)
     ranges = scales[:, :1] + jnp.diff(scales) @ passed
-    families = _orthonormal(jnp.array(families), shares)
-    return Terms(scales, ranges, offsets, families, offsets[np.array(measures)])
+    terms = _orthonormal(jnp.array(families), shares)
+    return Terms(scales, ranges, offsets, terms, offsets[np.array(measures)])
 
 
 def _distances_from_bounds(x: Array, extent: Extent, support: Support) -> tuple[Array, Array]:

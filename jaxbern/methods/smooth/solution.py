@@ -8,17 +8,20 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.constraints.constraint import Target
-from jaxbern.data.intervals import Summary
+from jaxbern.data.intervals import Intervals, Summary
+from jaxbern.data.observed.spans import Incomplete, Spans
 from jaxbern.distributions import unit
 from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.point_masses import PointMasses
 from jaxbern.distributions.spline import Spline
+from jaxbern.domains.components import between
 from jaxbern.methods.smooth import polynomial, shapes
 from jaxbern.methods.smooth.check import Misfit, find_misfit
 from jaxbern.methods.smooth.constrain import constrain
+from jaxbern.methods.smooth.evidence import self_consistent
 from jaxbern.methods.smooth.mesh import Support
 from jaxbern.methods.smooth.rows import SmoothRows
-from jaxbern.methods.smooth.steps import FLOOR, Recipe, estimate
+from jaxbern.methods.smooth.steps import FLOOR, Recipe, estimate, gather
 from jaxbern.numerics.precision import widen
 from jaxbern.polynomials.evaluation import log_evaluate
 from jaxbern.polynomials.horner import Polynomial
@@ -51,6 +54,8 @@ class Inputs(NamedTuple):
     """Over a user's base, the intervals' ends on its unit scale, with shape (2, intervals)."""
     base_logs: Array | None
     """And its log-density at their centres."""
+    incomplete: Incomplete | None
+    """The censored and truncated rows. Over a user's base, their ends are on its unit scale."""
 
 
 class Solution(NamedTuple):
@@ -68,23 +73,32 @@ class Solution(NamedTuple):
 def solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
     """Without the constraints; and where that contradicts the sample."""
     (data, atoms, rest, _), support = inputs.summary, widen(inputs.support)
+    incomplete = widen(inputs.incomplete)
     continuous: Spline | Array
     if settings.polynomial_order is None:
-        spline, freedom = estimate(data, support, settings.recipe, settings.refit)
+        gathered = gather(inputs.summary, incomplete, support)
+        spline, freedom = estimate(gathered, support, settings.recipe, settings.refit)
         pieces, ends = spline.pieces(spline.weights())
         cdf = jnp.interp(data.centres, spline.knots, jnp.cumsum(jnp.append(ends[0], sum(pieces.T))))
-        continuous = _fit_for_constraints(spline, inputs, settings)
+        continuous = _fit_for_constraints(spline, gathered.layout, inputs, settings)
     else:
         lower, upper = widen(inputs.unit_ends)
         support = support._replace(low=jnp.zeros(()), high=jnp.ones(()))
-        on_unit = data._replace(lower=lower, upper=upper)
-        spline, freedom = estimate(on_unit, support, settings.recipe, settings.refit)
+        on_unit = inputs.summary._replace(intervals=data._replace(lower=lower, upper=upper))
+        gathered = gather(on_unit, incomplete, support)
+        spline, freedom = estimate(gathered, support, settings.recipe, settings.refit)
         probabilities = jnp.diff(spline.cdf(jnp.asarray(polynomial.EDGES)))
         continuous = polynomial.nearest_weights(probabilities, settings.polynomial_order)
         cdf = unit.tails(continuous, _unit_centres(inputs))[0]
     held = jnp.append(atoms.mass, jnp.where(rest > 0, rest, FLOOR))
-    masses = PointMasses(atoms.values, held[:-1] / held.sum(), held[-1] / held.sum())
     misfit = find_misfit(*lax.stop_gradient((data, cdf)))
+    if incomplete is not None:
+        cover = jnp.column_stack(
+            [incomplete.holds * (atoms.mass > 0), _within(continuous, incomplete.spans)]
+        )
+        held = self_consistent(held, cover, incomplete.spans.mass)
+        misfit = Misfit(*(jnp.where(incomplete.matters, 0, each) for each in misfit))
+    masses = PointMasses(atoms.values, held[:-1] / held.sum(), held[-1] / held.sum())
     solution = _described(continuous, masses, inputs, settings.dtype)
     return solution._replace(freedom=_narrow(freedom, settings.dtype)), _narrow(
         misfit, settings.dtype
@@ -119,12 +133,14 @@ def meet(
     return _described(continuous, masses, inputs, dtype), status, valid
 
 
-def _fit_for_constraints(spline: Spline, inputs: Inputs, settings: Settings) -> Spline:
+def _fit_for_constraints(
+    spline: Spline, layout: Intervals, inputs: Inputs, settings: Settings
+) -> Spline:
     """With the knots and tails that they need, and with the knots in the result's precision."""
     if settings.shaped:
         centre = widen(inputs.centre)
         if centre is None:
-            centre = inputs.summary.intervals.quantiles(0.5)
+            centre = layout.quantiles(0.5)
         spline = shapes.coarsen(spline, centre if settings.symmetric else None)
     index = jnp.minimum(spline.tail_index, _TAIL_MARGIN / jnp.array([1e-9, *inputs.powers]).max())
     spline = spline._replace(knots=widen(_narrow(spline.knots, settings.dtype)), tail_index=index)
@@ -151,7 +167,29 @@ def _described(
         order = polynomial.order_needed(np.linspace(0, 1, count), jnp.log(continuous), continuous)
     total = jnp.where(rest > 0, data.mass @ (logs + jnp.log(masses.rest)), 0.0)
     total += atoms.mass @ jnp.log(jnp.where(atoms.mass > 0, masses.probabilities, 1.0))
+    if inputs.incomplete is not None:
+        total += log_likelihood_of_spans(continuous, masses, widen(inputs.incomplete))
     return _narrow(Solution(continuous, masses, total, order), dtype)._replace(order=order)
+
+
+def log_likelihood_of_spans(
+    continuous: Spline | Array, masses: PointMasses, incomplete: Incomplete
+) -> Array:
+    spans, holds, _ = incomplete
+    chances = jnp.sum(holds * masses.probabilities, 1) + masses.rest * _within(continuous, spans)
+    return jnp.sum(spans.mass * jnp.log(chances + np.finfo(chances.dtype).tiny))
+
+
+def _within(continuous: Spline | Array, spans: Spans) -> Array:
+    """The spans' probabilities."""
+    ends = jnp.stack([spans.lower, spans.upper])
+    finite = jnp.where(jnp.isinf(ends), 0, ends)
+    if isinstance(continuous, Spline):
+        tails = continuous.tails(finite)
+    else:
+        tails = unit.tails(continuous, Point(finite.clip(0, 1), 1 - finite.clip(0, 1)))
+    limits = zip((ends > 0, ends < 0), tails, strict=True)
+    return between(*(jnp.where(jnp.isinf(ends), *pair) for pair in limits))
 
 
 def _unit_centres(inputs: Inputs) -> Point:

@@ -7,21 +7,36 @@
 5. `tails` says how the density goes on past the data.
 6. A spline is given the cells' probabilities.
 
+Censored or truncated rows first get a `pilot`, which stands in for the sample in steps 1 and 5.
+
 Every step is a fixed series of array operations, and a derivative goes through them.
 """
 
+import functools
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.data.intervals import Intervals
+from jaxbern.data.intervals import Intervals, Summary
+from jaxbern.data.observed.spans import Incomplete, Spans
 from jaxbern.distributions.spline import Spline
 from jaxbern.methods.smooth import cells, members, mesh, tails
 from jaxbern.methods.smooth.average import average
 from jaxbern.methods.smooth.details import add_details
+from jaxbern.methods.smooth.evidence import Covering, Evidence
 from jaxbern.methods.smooth.mesh import CELLS, Extent, Support
+from jaxbern.methods.smooth.pilot import (
+    Pilot,
+    blend_tails,
+    exact_counts,
+    make_pilot,
+    reshape_tails,
+    silent_cells,
+    surprised,
+)
 from jaxbern.methods.smooth.scales import make_terms
 from jaxbern.numerics.lanes import when
 
@@ -38,6 +53,10 @@ _REFIT_NOISE = 3.0
 """A bootstrap refit's counts have twice a sample's variance, and longer tails. Sharp features are
 judged as if it were so many times, or they would put needles into the bands."""
 
+_UNTRUNCATED = 1.0
+"""So many rows are imagined that were seen although nothing truncated them. Without them a member
+could hide nearly all its mass."""
+
 _MATCHING_STEPS = 4
 """Each leaves about half of the gap between a spline's cell probabilities and their goals."""
 
@@ -50,47 +69,98 @@ class Recipe(NamedTuple):
     details: bool = True
 
 
+class Data(NamedTuple):
+    """The continuous part of a sample."""
+
+    layout: Intervals
+    """Where it lies: the rows themselves if all are exact, and otherwise the pilot's points."""
+    exact: Intervals
+    incomplete: Incomplete | None = None
+    pilot: Pilot | None = None
+
+    def covering(self, knots: Array, count: int) -> Covering | None:
+        """The spans on so many equal runs of cells."""
+        if self.incomplete is None or self.pilot is None:
+            return None
+        spans, holds, _ = self.incomplete
+        cover = cells.cover(cells.locate(spans, knots), count)
+        seen = cells.cover(
+            cells.locate(Spans(self.pilot.seen[0], self.pilot.seen[1], None), knots), count
+        )
+        return Covering(
+            jnp.vstack([cover, seen]),
+            jnp.append(spans.mass, _UNTRUNCATED * jnp.isfinite(self.pilot.seen).any()),
+            jnp.append(holds @ self.pilot.odds, 0),
+        )
+
+
+def gather(summary: Summary, incomplete: Incomplete | None, support: Support) -> Data:
+    if incomplete is None:
+        return Data(summary.intervals, summary.intervals)
+    pilot, matters = make_pilot(summary, incomplete, support), incomplete.matters
+    size = max(len(pilot.intervals.mass), len(summary.intervals.mass))
+    choose = functools.partial(jax.tree.map, functools.partial(jnp.where, matters))
+    layout = choose(pilot.intervals.padded(size), summary.intervals.padded(size))
+    return Data(layout, choose(exact_counts(summary), summary.intervals), incomplete, pilot)
+
+
 def estimate(
-    data: Intervals, support: Support, recipe: Recipe, refit: bool = False
+    data: Data, support: Support, recipe: Recipe, refit: bool = False
 ) -> tuple[Spline, Array]:
     """The density, and its effective number of parameters."""
-    extent, noise = mesh.find_extent(data, support), _REFIT_NOISE if refit else 1.0
-    knots = mesh.make_knots(data, extent, support, noise)
+    layout, noise = data.layout, _REFIT_NOISE if refit else 1.0
+    extent = mesh.find_extent(layout, support)
+    knots = mesh.make_knots(layout, extent, support, noise)
     probabilities, (counts, variances), freedom = _averaged(data, knots, extent, support, recipe)
-    probabilities += FLOOR / data.mass.sum() / CELLS
+    probabilities += FLOOR / layout.mass.sum() / CELLS
     if recipe.details:
-        probabilities = add_details(probabilities, counts, variances * noise)
-    tail = tails.find_tails(data, knots, extent, support)
-    probabilities = tails.taper(probabilities, knots, extent, tail)
+        completed = Evidence(counts, data.covering(knots, CELLS)).completed(probabilities)
+        variances += completed - counts
+        probabilities = add_details(probabilities, completed, variances * noise)
+    tail = tails.find_tails(layout, knots, extent, support)
+    if data.pilot is None or data.incomplete is None:
+        probabilities = tails.taper(probabilities, knots, extent, tail)
+    else:
+        blended = blend_tails(probabilities, knots, data.pilot)
+        tapered = tails.taper(blended, knots, extent, tail)
+        silent = silent_cells(knots, data.pilot)[0]
+        restored = reshape_tails(jnp.where(silent.any(axis=0), blended, tapered), tapered, silent)
+        probabilities = surprised(restored, knots, data.pilot, data.incomplete.surprise)
     return to_spline(knots, probabilities, tail.scale, tail.far_index), freedom
 
 
 def _averaged(
-    data: Intervals, knots: Array, extent: Extent, support: Support, recipe: Recipe
+    data: Data, knots: Array, extent: Extent, support: Support, recipe: Recipe
 ) -> tuple[Array, Array, Array]:
-    """The cells' probabilities; their counts and the counts' variances; and the average's freedom.
+    """The cells' probabilities; their exact counts and those counts' variances; and the freedom.
 
     Coarse intervals take two rounds. The first spreads each evenly, and counts too few rows to
     follow the steps that this makes. The second shares each out as the first estimate does.
     """
-    widths, total = jnp.diff(knots), data.mass.sum()
+    (layout, exact), widths = data[:2], jnp.diff(knots)
+    total, spans = layout.mass.sum(), data.covering(knots, cells.BINS)
     bin_widths, moments = cells.to_bins(jnp.stack([widths, widths * (knots[1:] + knots[:-1]) / 2]))
-    capped = jnp.minimum(data.size, _STAIRCASE * (total**2 / (data.mass @ data.mass)) ** 3)
-
-    ends = cells.locate(data, knots)
+    values = total**2 / (exact.mass @ exact.mass + 1e-9)
+    capped = jnp.minimum(layout.size, _STAIRCASE * values**3)
+    ends, even = cells.locate(exact, knots), (_FEW / layout.size) ** 4 / cells.BINS
 
     def one_round(shape: Array, size: Array) -> tuple[Array, Array, Array]:
-        counts = cells.expected_counts(data, ends, shape + 1e-9)
-        binned = cells.to_bins(counts[0]) * (size / total) + (_FEW / data.size) ** 4 / cells.BINS
-        shares = (binned + 1 / cells.BINS) / (size + 1)
+        counts = cells.expected_counts(exact, ends, shape + 1e-9)
+        evidence = Evidence(cells.to_bins(counts[0]), spans).scaled(size / total)
+        evidence = evidence._replace(counts=evidence.counts + even)
+        rough = evidence.counts
+        if spans is not None:
+            rough = cells.expected_counts(layout, cells.locate(layout, knots), shape + 1e-9)[0]
+            rough = cells.to_bins(rough) * (size / total) + even
+        shares = (rough + 1 / cells.BINS) / (size + 1)
         terms = make_terms(moments / bin_widths, bin_widths, shares, extent, support)
-        probabilities, freedom = average(binned, terms, recipe.usual, recipe.fine)
+        probabilities, freedom = average(evidence, rough, terms, recipe.usual, recipe.fine)
         return cells.to_cells(probabilities, widths), counts, freedom
 
     def step(last: Any, plan: tuple[Array, Array]) -> tuple[Any, None]:
         return when(plan[0], lambda: one_round(last[0], plan[1]), last), None
 
-    plans = jnp.stack([True, capped < data.size]), jnp.stack([capped, data.size])
+    plans = jnp.stack([True, capped < layout.size]), jnp.stack([capped, layout.size])
     return lax.scan(step, (jnp.ones(CELLS), jnp.ones((2, CELLS)), jnp.zeros(())), plans)[0]
 
 

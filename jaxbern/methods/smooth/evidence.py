@@ -1,0 +1,96 @@
+"""What the rows say about the probabilities of some bins."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.precision import TINY
+
+_EM_STEPS = 40
+"""Where four rows in five are censored, they leave a ten-thousandth of the first error."""
+
+_LEAST_EXPOSURE = 0.5
+"""In rows. It keeps a bin that few rows could have shown from taking all the mass."""
+
+
+class Covering(NamedTuple):
+    """Spans of bins. Each adds mass x log(cover @ probabilities + beside) to the log-likelihood."""
+
+    cover: Array
+    """Shape (spans, bins): the share of each bin that lies in the span."""
+    mass: Array
+    """Negative for a window of truncation."""
+    beside: Array
+    """The probability of the point masses in the span, over that of the continuous part."""
+
+    def chances(self, probabilities: Array) -> Array:
+        return probabilities @ self.cover.T + self.beside + 1e-100
+
+    def rates(self, probabilities: Array) -> Array:
+        """The slopes of their log-likelihood."""
+        return (self.mass / self.chances(probabilities)) @ self.cover
+
+
+class Evidence(NamedTuple):
+    """Probabilities may have leading axes, over several estimates."""
+
+    counts: Array
+    """Of the exact rows."""
+    spans: Covering | None = None
+
+    def scaled(self, factor: Array) -> Self:
+        spans = self.spans and self.spans._replace(mass=self.spans.mass * factor)
+        return self._replace(counts=self.counts * factor, spans=spans)
+
+    def log_likelihood(self, logs: Array) -> Array:
+        if self.spans is None:
+            return logs @ self.counts
+        return logs @ self.counts + jnp.log(self.spans.chances(jnp.exp(logs))) @ self.spans.mass
+
+    def completed(self, probabilities: Array) -> Array:
+        """The expected counts, with those of the rows that truncation hid (Turnbull 1976)."""
+        if self.spans is None:
+            return self.counts
+        hidden = -jnp.sum(
+            jnp.minimum(self.spans.mass, 0) / self.spans.chances(probabilities), -1, keepdims=True
+        )
+        return self.counts + probabilities * jnp.maximum(
+            self.spans.rates(probabilities) + hidden, 0
+        )
+
+    def newton_terms(self, shares: Array, designs: Array, logs: Array) -> tuple[Array, Array]:
+        """For a weighted regression of the step from `logs` on `designs`: X'WX and X'Wy.
+
+        `designs` has shape (estimates, terms, bins), and is centred under `shares`.
+        """
+        logs -= jnp.vecdot(logs, shares)[:, None]
+        if self.spans is None:
+            weights = self.counts.sum() * shares
+            response = weights * logs + self.counts
+            return (designs * weights[:, None]) @ designs.mT, jnp.matvec(designs, response)
+        shared = shares * self.spans.rates(shares)
+        total = self.counts.sum() + shared.sum(axis=1, keepdims=True)
+        # The observed information, but that no bin's own term is negative.
+        weights = jnp.maximum(total * shares - shared, 0)
+        both = jnp.concatenate([designs, logs[:, None]], axis=1)
+        means = (both * shares[:, None]) @ self.spans.cover.T / self.spans.chances(shares)[:, None]
+        products = (both * weights[:, None]) @ both.mT + (means * self.spans.mass) @ means.mT
+        pull = products[:, :-1, -1] + jnp.matvec(designs, self.counts + shared)
+        return products[:, :-1, :-1], pull
+
+
+def self_consistent(counts: Numbers, cover: Numbers, mass: Numbers) -> Array:
+    """Nearly the likeliest probabilities, by EM. A bin that no row may lie in gets 0."""
+    rows = Covering(cover, jnp.maximum(mass, 0), jnp.zeros(()))
+    windows = rows._replace(mass=jnp.maximum(-mass, 0))
+    untruncated = jnp.maximum(counts.sum() + mass.sum(), 0)
+
+    def step(probabilities: Array, _: None) -> tuple[Array, None]:
+        exposure = jnp.maximum(untruncated + windows.rates(probabilities), _LEAST_EXPOSURE)
+        probabilities = (counts + probabilities * rows.rates(probabilities)) / exposure
+        return probabilities / (probabilities.sum() + TINY), None
+
+    return lax.scan(step, jnp.asarray(np.ones(len(counts)) / len(counts)), length=_EM_STEPS)[0]

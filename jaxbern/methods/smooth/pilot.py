@@ -1,0 +1,196 @@
+"""A rough estimate from censored or truncated rows, and the tails that they leave open.
+
+The pilot is a histogram. It stands in for the sample where a step needs to know where the data lie:
+in laying out the cells, and in choosing the members' scales and starts.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbern.data.intervals import Intervals, Summary
+from jaxbern.data.observed.spans import Incomplete, Spans
+from jaxbern.methods.smooth.evidence import self_consistent
+from jaxbern.methods.smooth.mesh import Support
+from jaxbern.numerics.arrays import SIDES
+from jaxbern.numerics.precision import TINY
+
+_BINS = 64
+
+_LEVELS = np.sin(np.linspace(0, np.pi / 2, 257)) ** 2
+"""The pilot is given as a point between each two of these."""
+
+_INDEX, _INDEX_DEVIATION = 0.1, 0.3
+"""The prior of an open tail's index."""
+
+_INDICES = 0.02, 0.8
+"""The least and the greatest."""
+
+_INNER_SHARE = 0.6
+"""A tail is judged by this share of the rest of the mass."""
+
+SURPRISE = 0.7
+"""The deviation of the logarithm of what the data leave open: a tail's hazard, or hidden mass."""
+
+
+class OpenTails(NamedTuple):
+    """Past the last finite end on each side, as generalised Pareto distributions."""
+
+    start: Array
+    share: Array
+    scale: Array
+    tail_index: Array
+
+    def survival(self, distances: Array) -> Array:
+        """Within each tail, at distances of shape (2, points)."""
+        relative = self.tail_index[:, None] * jnp.maximum(distances, 0) / self.scale[:, None]
+        return jnp.exp(-jnp.log1p(relative) / self.tail_index[:, None])
+
+
+class Pilot(NamedTuple):
+    intervals: Intervals
+    """The continuous part, as if it had been observed exactly."""
+    odds: Array
+    """Of each point mass, against that part."""
+    tails: OpenTails
+    seen: Array
+    """The ends of the stretch in which any row could have been seen."""
+
+
+def exact_counts(summary: Summary) -> Intervals:
+    """The intervals, without those that only stand in for the rows."""
+    data, is_real = summary.intervals, summary.continuous > 0
+    return data._replace(mass=data.mass * is_real, variance=data.variance * is_real)
+
+
+def make_pilot(summary: Summary, incomplete: Incomplete, support: Support) -> Pilot:
+    data, atoms, spans = exact_counts(summary), summary.atoms, incomplete.spans
+    bounds = jnp.stack([support.low, support.high])
+    edges = _edges(data, spans, bounds)
+    places = jnp.searchsorted(edges[1:-1], data.centres, side="left") + 1
+    counts = jnp.zeros(_BINS + 2).at[places].add(data.mass)
+    cover = jnp.hstack([_cover(spans, edges, bounds), incomplete.holds * (atoms.mass > 0)])
+    shares = self_consistent(jnp.append(counts, atoms.mass), cover, spans.mass)
+    own, held = jnp.split(shares, [_BINS + 2])
+    inexact = jnp.maximum(spans.mass, 0)
+    total = data.mass.sum() + inexact @ (cover[:, : _BINS + 2] @ own / (cover @ shares + TINY))
+    dispersion = (data.variance.sum() + total - data.mass.sum()) / total
+
+    own, odds = own / own.sum(), held / own.sum()
+    running = jnp.cumsum(own)[:-1]
+    tails = jax.vmap(_open_tail, (0, 0, None))(
+        jnp.stack([edges, -edges[::-1]]), jnp.stack([running, 1 - running[::-1]]), total
+    )
+    tails = tails._replace(start=edges[np.array([0, -1])])
+    extreme = 0.5 / (total / dispersion + 1)
+    levels = jnp.clip((_LEVELS[1:] + _LEVELS[:-1]) / 2, extreme, 1 - extreme)
+    levels = levels.at[0].set(extreme).at[-1].set(1 - extreme)
+    points, mass = _quantiles(levels, edges, running, tails, bounds), total * np.diff(_LEVELS)
+
+    is_window = spans.mass < 0
+    ends = jnp.where(is_window, SIDES[:, None] * jnp.stack(spans[:2]), -np.inf).max(axis=1)
+    all_truncated = data.mass.sum() + atoms.mass.sum() + spans.mass.sum() < 1e-6 * total
+    seen = SIDES * jnp.where(all_truncated & is_window.any(), ends, np.inf)
+    return Pilot(Intervals(points, points, mass, mass * dispersion), odds, tails, seen)
+
+
+def _edges(data: Intervals, spans: Spans, bounds: Array) -> Array:
+    """The distinct finite ends and exact values, or else equally spaced ones among them."""
+    marks = jnp.concatenate([data.centres, spans.lower, spans.upper])
+    used = (jnp.concatenate([data.mass, spans.mass, spans.mass]) > 0) & jnp.isfinite(marks)
+    marks = jnp.sort(jnp.where(used, jnp.clip(jnp.where(used, marks, 0), *bounds), np.inf))
+    ranks = jnp.cumsum(jnp.append(True, marks[1:] > marks[:-1]) & jnp.isfinite(marks))
+    wanted = 1 + (np.arange(_BINS + 1) * (ranks[-1] - 1) + _BINS // 2) // _BINS
+    return marks[jnp.searchsorted(ranks, wanted)]
+
+
+def _cover(spans: Spans, edges: Array, bounds: Array) -> Array:
+    """Of the bins, and of what lies past each outer edge."""
+    lower, upper = (jnp.clip(end, edges[0], edges[-1])[:, None] for end in spans[:2])
+    widths = jnp.diff(edges)
+    overlap = jnp.maximum(jnp.minimum(upper, edges[1:]) - jnp.maximum(lower, edges[:-1]), 0)
+    before = (spans.lower < edges[0]) & (bounds[0] < edges[0])
+    after = (spans.upper > edges[-1]) & (bounds[1] > edges[-1])
+    return jnp.column_stack([before, overlap / jnp.where(widths > 0, widths, 1), after])
+
+
+def _quantile(levels: Array, edges: Array, running: Array) -> Array:
+    # The slight slope keeps the cdf invertible across an empty bin.
+    return jnp.interp(levels, running + 1e-12 * np.arange(len(running)), edges)
+
+
+def _open_tail(edges: Array, running: Array, size: Array) -> OpenTails:
+    """The low one. Pickands's index compares two spacings with equal ratios of probability."""
+    share = running[0]
+    outer = share + 0.5 / size
+    ratio = jnp.sqrt(1 + _INNER_SHARE * jnp.maximum(running[-1] - outer, 0.01) / outer)
+    levels = outer * ratio ** np.arange(3)
+    floor = 1e-3 * (edges[-1] - edges[0]) + 1e-9 * abs(edges[0]) + 1e-100
+    near, far = jnp.diff(_quantile(levels, edges, running)) + floor
+    variance = jnp.sum(1 / (size * jnp.diff(levels))) / jnp.log(ratio) ** 2
+    trust = _INDEX_DEVIATION**2 / (_INDEX_DEVIATION**2 + variance)
+    index = jnp.clip(_INDEX + trust * (jnp.log(near / far) / jnp.log(ratio) - _INDEX), *_INDICES)
+    return OpenTails(edges[0], share, index * near / (1 - ratio**-index), index)
+
+
+def _quantiles(
+    levels: Array, edges: Array, running: Array, tails: OpenTails, bounds: Array
+) -> Array:
+    outer, share = jnp.stack([levels, 1 - levels]), tails.share[:, None]
+    is_open = jnp.isinf(bounds)
+    room = abs(jnp.where(is_open, 0, bounds) - tails.start)[:, None]
+    cut = jnp.where(is_open[:, None], 0, tails.survival(room))
+    survival = cut + (1 - cut) * outer / jnp.maximum(share, outer)
+    index = tails.tail_index[:, None]
+    beyond = tails.scale[:, None] / index * jnp.expm1(-index * jnp.log(survival))
+    return _quantile(levels, edges, running) + SIDES @ beyond
+
+
+def _past(knots: Array, ends: Array) -> Array:
+    """The share of each cell that lies outside each of two ends."""
+    ends = jnp.clip(ends, knots[0], knots[-1])[:, None]
+    below = jnp.clip((ends - knots[:-1]) / (jnp.diff(knots) + TINY), 0, 1)
+    return jnp.stack([below[0], 1 - below[1]])
+
+
+def silent_cells(knots: Array, pilot: Pilot) -> tuple[Array, Array]:
+    """For each side, the cells of an open tail, and those that truncation hid."""
+    hidden = _past(knots, pilot.seen) > 0.5
+    is_open = pilot.tails.share * pilot.intervals.mass.sum() > 0.1
+    return (_past(knots, pilot.tails.start) > 0.999) & is_open[:, None] & ~hidden, hidden
+
+
+def blend_tails(probabilities: Array, knots: Array, pilot: Pilot) -> Array:
+    """In an open tail, the geometric mean of the members' density and the pilot's.
+
+    Nothing there holds a member back, and one may rise again far out.
+    """
+    distances = SIDES[:, None] * (knots - pilot.tails.start[:, None])
+    own = abs(jnp.diff(pilot.tails.survival(distances)))
+    silent = silent_cells(knots, pilot)[0]
+    return reshape_tails(probabilities, jnp.sqrt(probabilities * own + TINY), silent)
+
+
+def reshape_tails(probabilities: Array, shapes: Array, silent: Array) -> Array:
+    """Each side's `silent` cells take their shape from `shapes`, and keep their total."""
+    shapes = jnp.where(silent, shapes, 0)
+    shapes *= ((silent * 1.0) @ probabilities / (shapes.sum(axis=1) + 1e-100))[:, None]
+    return jnp.where(silent.any(axis=0), shapes.sum(axis=0), probabilities)
+
+
+def log_survivals(probabilities: Array, silent: Array) -> Array:
+    """Within each side's `silent` cells, at their centres, and 0 elsewhere."""
+    own = jnp.where(silent, probabilities, 0)
+    beyond = jnp.stack([jnp.cumsum(own[0]), lax.cumsum(own[1], reverse=True)]) - own / 2
+    relative = beyond / (own.sum(axis=1, keepdims=True) + 1e-100)
+    return jnp.log(jnp.where(silent, relative + 1e-30, 1))
+
+
+def surprised(probabilities: Array, knots: Array, pilot: Pilot, surprise: Array) -> Array:
+    """With each open tail's hazard, and the mass that truncation hid, times lognormal factors."""
+    (silent, hidden), factors = silent_cells(knots, pilot), jnp.exp(SURPRISE * surprise)[..., None]
+    shapes = probabilities * jnp.exp((factors[0] - 1) * log_survivals(probabilities, silent))
+    return reshape_tails(probabilities, shapes, silent) * jnp.where(hidden, factors[1], 1).prod(0)

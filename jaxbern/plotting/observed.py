@@ -1,0 +1,56 @@
+"""Censored, truncated and binned rows, under their density."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbern.data.observed.censored import Binned, Censored
+from jaxbern.data.observed.observations import Observations
+from jaxbern.distributions.foreign import masses_of, support_of
+from jaxbern.fitting.reading import read_problem
+from jaxbern.methods.problem import require_exact
+from jaxbern.methods.smooth.evidence import self_consistent
+from jaxbern.plotting.canvas import DATA_COLOUR
+
+_MOST_BINS = 40
+
+
+def draw_observed(ax: Any, density: Any, rows: Observations) -> None:
+    """The likeliest histogram, as far as the finite ends go. It owes nothing to the density but its
+    scale under truncation, which the rows cannot give."""
+    low, high = support_of(density)
+    problem = read_problem(rows, (float(np.nanmin(low)), float(np.nanmax(high))))
+    require_exact(problem, "plot", Censored, remedy="Plot their typical_values")
+    read: Any = problem.observations
+    lower, upper = (np.asarray(end, float) for end in (read.lower, read.upper))
+    mass = np.ones(len(lower)) if problem.sample.mass is None else problem.sample.mass
+    ends = np.r_[lower[mass > 0], upper[mass > 0]]
+    edges = np.unique(ends[np.isfinite(ends)])
+    count = int(np.clip(2 * mass.sum() ** (1 / 3), 5, _MOST_BINS))
+    if not isinstance(rows, Binned) and len(edges) > count:
+        edges = np.linspace(edges[0], edges[-1], count + 1)
+
+    def cover(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """Of each bin, and of what lies past the outer edges."""
+        below = [
+            np.clip((end[:, None] - edges[:-1]) / np.diff(edges), 0, 1) for end in (lower, upper)
+        ]
+        return np.column_stack([lower < edges[0], below[1] - below[0], upper > edges[-1]])
+
+    exact = lower == upper
+    on_mass = exact & np.isin(read.lower, np.asarray(masses_of(density)[0]))
+    counts = np.pad(
+        np.histogram(lower[exact & ~on_mass], edges, weights=mass[exact & ~on_mass])[0], 1
+    )
+    spans, weights, seen = cover(lower[~exact], upper[~exact]), mass[~exact], 1.0
+    if read.truncation is not None:
+        floor, ceiling = (np.asarray(end, float)[mass > 0] for end in read.truncation)
+        spans, weights = np.vstack([spans, cover(floor, ceiling)]), np.r_[weights, -mass[mass > 0]]
+        seen = np.mean(density.cdf(ceiling.max()) - density.cdf(floor.min()))
+    # The rows on point masses make one more bin, which is not drawn.
+    spans = np.column_stack([spans, weights < 0])
+    with jax.enable_x64():
+        shares = np.asarray(self_consistent(np.append(counts, mass @ on_mass), spans, weights))
+    heights = float(seen) * shares[1:-2] / np.diff(edges)
+    ax.stairs(heights, edges, fill=True, color=DATA_COLOUR, zorder=0)

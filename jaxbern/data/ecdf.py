@@ -48,7 +48,8 @@ def _same_width_integer(values: Array) -> np.dtype:
 
 def _by_merging(values: np.ndarray, mass: np.ndarray | None) -> tuple[Numbers, ...]:
     if mass is None:
-        values, merged = np.unique(values, return_counts=True)
+        values, counts = np.unique(values, return_counts=True)
+        merged: Numbers = counts
     else:
         values, position = np.unique(values, return_inverse=True)
         merged = np.bincount(position, mass)

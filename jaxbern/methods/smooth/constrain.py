@@ -11,6 +11,7 @@ from scipy.stats import binom
 
 from jaxbern.constraints.constraint import Target, gather_rows
 from jaxbern.constraints.shapes import Shape
+from jaxbern.methods.smooth.open_tails import Openness, bend_open_tails
 from jaxbern.methods.smooth.rows import SmoothRows
 from jaxbern.solvers.projection import project
 from jaxbern.solvers.simplex_qp import Rows
@@ -28,7 +29,9 @@ _KEPT = 1e-6
 _SCORING_STEPS = 3
 
 
-def constrain(targets: list[Target], components: SmoothRows) -> tuple[Array, Array, Array]:
+def constrain(
+    targets: list[Target], components: SmoothRows, openness: Openness | None
+) -> tuple[Array, Array, Array]:
     """The components' weights, the solver's status, and whether each target makes sense."""
 
     def rounded_to(rounding: float) -> SmoothRows:
@@ -38,6 +41,8 @@ def constrain(targets: list[Target], components: SmoothRows) -> tuple[Array, Arr
     rows, valid = gather_rows(targets, rounded_to, len(weights))
     if any(isinstance(target.constraint, Shape) for target in targets):
         return *_project(weights, rows), valid
+    if openness is not None and components.spline is not None:
+        weights = bend_open_tails(weights, components.spline.abscissae(), rows, openness)
     return *_bend(weights, rows, atoms, components.spline is not None), valid
 
 

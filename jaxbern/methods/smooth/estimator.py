@@ -219,7 +219,7 @@ def _meet(
 
 
 def _as_fit(template: Bernstein, solution: Solution, status: Array) -> Fit:
-    continuous, masses, objective, order, _ = solution
+    continuous, masses, objective, order = solution[:4]
     status = first_failure(status, jnp.isnan(objective) * np.int32(Status.NOT_CONVERGED))
     masses = masses._replace(
         probabilities=jnp.where(status == Status.OK, masses.probabilities, np.nan)

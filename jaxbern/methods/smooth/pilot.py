@@ -32,6 +32,8 @@ _INDICES = 0.02, 0.8
 _INNER_SHARE = 0.6
 """A tail is judged by this share of the rest of the mass."""
 
+_LEAST_ROWS = 0.1
+
 SURPRISE = 0.7
 """The deviation of the logarithm of what the data leave open: a tail's hazard, or hidden mass."""
 
@@ -58,6 +60,12 @@ class Pilot(NamedTuple):
     tails: OpenTails
     seen: Array
     """The ends of the stretch in which any row could have been seen."""
+
+    @property
+    def open_starts(self) -> Array:
+        """Of the two tails, or infinite for one in which hardly any row may lie."""
+        is_open = self.tails.share * self.intervals.mass.sum() > _LEAST_ROWS
+        return jnp.where(is_open, self.tails.start, SIDES * np.inf)
 
 
 def exact_counts(summary: Summary) -> Intervals:
@@ -159,8 +167,7 @@ def _past(knots: Array, ends: Array) -> Array:
 def silent_cells(knots: Array, pilot: Pilot) -> tuple[Array, Array]:
     """For each side, the cells of an open tail, and those that truncation hid."""
     hidden = _past(knots, pilot.seen) > 0.5
-    is_open = pilot.tails.share * pilot.intervals.mass.sum() > 0.1
-    return (_past(knots, pilot.tails.start) > 0.999) & is_open[:, None] & ~hidden, hidden
+    return (_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden
 
 
 def blend_tails(probabilities: Array, knots: Array, pilot: Pilot) -> Array:

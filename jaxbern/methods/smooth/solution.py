@@ -20,6 +20,7 @@ from jaxbern.methods.smooth.check import Misfit, find_misfit
 from jaxbern.methods.smooth.constrain import constrain
 from jaxbern.methods.smooth.evidence import self_consistent
 from jaxbern.methods.smooth.mesh import Support
+from jaxbern.methods.smooth.open_tails import Openness
 from jaxbern.methods.smooth.rows import SmoothRows
 from jaxbern.methods.smooth.steps import FLOOR, Recipe, estimate, gather
 from jaxbern.numerics.precision import widen
@@ -68,6 +69,7 @@ class Solution(NamedTuple):
     order: Array
     freedom: Array | None = None
     """The effective number of parameters, before the constraints."""
+    openness: Openness | None = None
 
 
 def solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
@@ -100,9 +102,9 @@ def solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
         misfit = Misfit(*(jnp.where(incomplete.matters, 0, each) for each in misfit))
     masses = PointMasses(atoms.values, held[:-1] / held.sum(), held[-1] / held.sum())
     solution = _described(continuous, masses, inputs, settings.dtype)
-    return solution._replace(freedom=_narrow(freedom, settings.dtype)), _narrow(
-        misfit, settings.dtype
-    )
+    openness = gathered.pilot and Openness(gathered.pilot.open_starts, gathered.layout.size)
+    freedom, openness, misfit = _narrow((freedom, openness, misfit), settings.dtype)
+    return solution._replace(freedom=freedom, openness=openness), misfit
 
 
 def meet(
@@ -126,7 +128,7 @@ def meet(
         mode = shapes.highest(spline) if inputs.centre is None else widen(inputs.centre)
     weights = jnp.append(own / own.sum() * masses.rest, masses.probabilities)
     components = SmoothRows(weights, points, widen(places), spline, widen(cut), mode)
-    weights, status, valid = constrain(targets, components)
+    weights, status, valid = constrain(targets, components, widen(free.openness))
     own, held = jnp.maximum(weights[: len(own)], 1e-250), weights[len(own) :]
     continuous = own / own.sum() if spline is None else spline.with_weights(own)
     masses = PointMasses(masses.values, held, own.sum())

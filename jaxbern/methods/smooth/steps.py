@@ -39,6 +39,7 @@ from jaxbern.methods.smooth.pilot import (
 )
 from jaxbern.methods.smooth.scales import make_terms
 from jaxbern.numerics.lanes import when
+from jaxbern.numerics.precision import TINY
 
 FLOOR = 0.02
 """So many observations are spread evenly over the cells, so that no point has a density of 0."""
@@ -56,6 +57,10 @@ judged as if it were so many times, or they would put needles into the bands."""
 _UNTRUNCATED = 1.0
 """So many rows are imagined that were seen although nothing truncated them. Without them a member
 could hide nearly all its mass."""
+
+_SPREAD_SHARE, _SPREAD_ROWS = 0.15, 4.0
+"""The members see up to this share of the n rows in closed spans, and up to so many times sqrt(n),
+as spread evenly. The likelihood alone would let them leave part of a bracket empty."""
 
 _MATCHING_STEPS = 4
 """Each leaves about half of the gap between a spline's cell probabilities and their goals."""
@@ -144,9 +149,13 @@ def _averaged(
     capped = jnp.minimum(layout.size, _STAIRCASE * values**3)
     ends, even = cells.locate(exact, knots), (_FEW / layout.size) ** 4 / cells.BINS
 
+    spread = jnp.zeros(cells.BINS)
+    if spans is not None:
+        spread, spans = _spread_some(spans, data.incomplete, bin_widths, total)
+
     def one_round(shape: Array, size: Array) -> tuple[Array, Array, Array]:
         counts = cells.expected_counts(exact, ends, shape + 1e-9)
-        evidence = Evidence(cells.to_bins(counts[0]), spans).scaled(size / total)
+        evidence = Evidence(cells.to_bins(counts[0]) + spread, spans).scaled(size / total)
         evidence = evidence._replace(counts=evidence.counts + even)
         rough = evidence.counts
         if spans is not None:
@@ -162,6 +171,17 @@ def _averaged(
 
     plans = jnp.stack([True, capped < layout.size]), jnp.stack([capped, layout.size])
     return lax.scan(step, (jnp.ones(CELLS), jnp.ones((2, CELLS)), jnp.zeros(())), plans)[0]
+
+
+def _spread_some(
+    spans: Covering, incomplete: Any, widths: Array, total: Array
+) -> tuple[Array, Covering]:
+    """Counts for a share of each closed span's rows, spread evenly over it; and the rest."""
+    lower, upper, mass = incomplete.spans
+    is_closed = jnp.append(jnp.isfinite(lower) & jnp.isfinite(upper) & (mass > 0), False)
+    taken = is_closed * spans.mass * (_SPREAD_ROWS / (jnp.sqrt(total) + _SPREAD_ROWS / _SPREAD_SHARE))
+    counts = (taken / (spans.cover @ widths + TINY)) @ spans.cover * widths
+    return counts, spans._replace(mass=spans.mass - taken)
 
 
 def to_spline(knots: Array, probabilities: Array, tail_scale: Array, tail_index: Array) -> Spline:

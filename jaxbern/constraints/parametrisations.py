@@ -31,6 +31,9 @@ from jaxbern.solvers.projection import MAX_PROJECTED, project
 from jaxbern.solvers.simplex_qp import Rows
 from jaxbern.solvers.tilt import tilt
 
+_HUGE = 1e6
+"""Values past this may be too far from the simplex for their projection to be certified."""
+
 
 @entry_point
 def softmax_weights(
@@ -134,6 +137,8 @@ def _constrain(
         raise ValueError(f"{where}The first argument must be {rule}.")
     if failure == Status.INFEASIBLE and np.isinf(own).any():
         raise ValueError(f"{where}The components with finite logits cannot meet {constraints}.")
+    if failure == Status.NOT_CONVERGED and solver is project and abs(own).max() > _HUGE:
+        raise ValueError(f"{where}Rounding hides the weights beside such huge values. Scale them.")
     raise ValueError(where + failed.explain(failure, order))
 
 

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
 from jax import Array
 
 from jaxbern.methods.smooth import pilot
+from jaxbern.methods.smooth.evidence import Covering
 from jaxbern.methods.smooth.mesh import CELLS
 from jaxbern.methods.smooth.steps import Data
+
+_NEGLIGIBLE = 1e-30
 
 
 class SpanSetting(NamedTuple):
@@ -18,30 +20,33 @@ class SpanSetting(NamedTuple):
     within: Array
     """Shape (spans, components): each one's share of the span's probability, under the fit."""
     mass: Array
+    quiet: Array
+    """Those of which the rows say nothing."""
 
     def log_likelihood(self, log_ratios: Array) -> Array:
         """Less the fit's, so that float32 sees no large terms cancel."""
         gains = self.within @ jnp.expm1(jnp.minimum(log_ratios, 60))
         return self.mass @ jnp.log1p(jnp.maximum(gains, 1e-6 - 1))
 
+    def surprised(self, key: Array, shares: Array, log_ratios: Array) -> Array:
+        """Each draw, with what the rows leave open drawn from its prior."""
+        surprise = jax.random.normal(key, (*log_ratios.shape[:-1], 2, 2), log_ratios.dtype)
+        before = jax.nn.softmax(jnp.log(shares) + log_ratios)
+        vary = jnp.vectorize(pilot.surprised, excluded={1}, signature="(c),(2,2)->(c)")
+        return log_ratios + jnp.log(
+            (vary(before, self.quiet, surprise) + _NEGLIGIBLE) / (before + _NEGLIGIBLE)
+        )
 
-def set_spans(data: Data, knots: Array, shares: Array) -> tuple[SpanSetting, Array] | None:
-    """With the terms of the log-density in each open tail, and where truncation hid the rows."""
+
+def set_spans(data: Data, knots: Array, shares: Array) -> SpanSetting | None:
     covering = data.covering(knots, CELLS)
     if covering is None or data.pilot is None:
         return None
-    # The spline's own two tails go with the outer cells.
-    covering = covering._replace(cover=jnp.pad(covering.cover, [(0, 0), (1, 1)], "edge"))
+    covering = Covering.of(_with_tails(covering.cover), covering.mass, covering.beside)
     within = covering.cover * shares / covering.chances(shares)[:, None]
-    silent, hidden = jnp.pad(
-        jnp.stack(pilot.silent_cells(knots, data.pilot)), [(0, 0), (0, 0), (1, 1)], "edge"
-    )
-    terms = jnp.vstack([pilot.log_survivals(shares, silent), silent, hidden])
-    return SpanSetting(within, covering.mass), terms
+    return SpanSetting(within, covering.mass, _with_tails(pilot.silent_cells(knots, data.pilot)))
 
 
-def sample_open_terms(power: Array) -> Array:
-    """Their coefficients. An open tail's hazard gains a factor past `power`, and its mass stays."""
-    zeros = jnp.zeros(4, power.dtype)
-    logs = pilot.SURPRISE * numpyro.sample("surprise", dist.Normal(zeros, zeros + 1))
-    return jnp.concatenate([power * jnp.expm1(logs[:2]), logs])
+def _with_tails(cells: Array) -> Array:
+    """The spline's own two tails go with the outer cells."""
+    return jnp.concatenate([cells[..., :1], cells, cells[..., -1:]], axis=-1)

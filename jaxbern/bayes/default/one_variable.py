@@ -18,7 +18,7 @@ import numpyro.distributions as dist
 from jax import Array, lax
 from numpyro.infer import NUTS
 
-from jaxbern.bayes.default.incomplete import SpanSetting, sample_open_terms, set_spans
+from jaxbern.bayes.default.incomplete import SpanSetting, set_spans
 from jaxbern.bayes.effort import require_memory
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.runs import Run
@@ -69,7 +69,7 @@ class Setting(NamedTuple):
 
     shares: Array
     terms: Array
-    """The polynomials, the two tails' logarithms, and any open terms. Their means are 0."""
+    """The polynomials, and then the two tails' logarithms. Their means are 0."""
     residuals: Array
     """Their sums over the exact rows."""
     size: Array
@@ -126,8 +126,8 @@ def _make_setting(spline: Spline, inputs: Inputs, freedom: Array) -> tuple[Setti
         shares = jnp.concatenate([ends[:1], inner, ends[1:]]) / (inner.sum() + ends.sum())
         below, above = (lax.cumsum(shares, reverse=side) - shares / 2 for side in (False, True))
         tails = jnp.log(jnp.stack([below, above]) + 1e-30) * (spline.tail_scale > 0)[:, None]
-        spans, open_terms = set_spans(data, spline.knots, shares) or (None, tails[:0])
-        terms = jnp.concatenate([_legendre(below - above), tails, open_terms])
+        spans = set_spans(data, spline.knots, shares)
+        terms = jnp.concatenate([_legendre(below - above), tails])
         terms -= (terms @ shares)[:, None]
         scale = layout.size / layout.mass.sum()
         setting = Setting(
@@ -140,7 +140,7 @@ def _make_setting(spline: Spline, inputs: Inputs, freedom: Array) -> tuple[Setti
             spans and spans._replace(mass=spans.mass * scale),
         )
         # A failed lane samples from a stand-in.
-        setting = jax.tree.map(lambda each: jnp.where(jnp.isfinite(each), each, 0), setting)
+        setting = jax.tree.map(lambda each: jnp.where(jnp.isfinite(each), each, False), setting)
         setting = setting._replace(
             size=jnp.maximum(setting.size, 1), least_order=jnp.maximum(setting.least_order, 1)
         )
@@ -177,12 +177,10 @@ def _model(setting: Setting) -> None:
     own = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
     own *= jnp.sqrt(share / setting.size)
     # The free polynomials take back what a tail's power would do to the bulk of the data.
-    is_open = setting.terms[len(_DEGREES) : len(_DEGREES) + 2, 0] != 0
+    is_open = setting.terms[-2:, 0] != 0
     own -= share * (((power - 1) * is_open) @ _IN_LOGARITHM.astype(dtype))
-    coefficients = jnp.append(own, power - 1)
-    if setting.spans is not None:
-        coefficients = jnp.append(coefficients, sample_open_terms(jnp.where(is_open, power, 1)))
-    logs = numpyro.deterministic("coefficients", coefficients) @ setting.terms
+    coefficients = numpyro.deterministic("coefficients", jnp.append(own, power - 1))
+    logs = coefficients @ setting.terms
     excess = setting.shares @ (jnp.expm1(jnp.minimum(logs, 60)) - logs)
     numpyro.factor(
         "rows", coefficients @ setting.residuals - setting.exact_size * jnp.log1p(excess)
@@ -218,6 +216,8 @@ def _densities(
     draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape + leaf.shape), base)
     splines = jnp.vectorize(functools.partial(_tilted, base.base), signature="(c),(2)->(c),(2)")
     logs = jnp.matmul(samples["coefficients"], setting.terms, precision="highest")
+    if setting.spans is not None:
+        logs = setting.spans.surprised(jax.random.fold_in(key, 1), setting.shares, logs)
     log_heights, tail_index = splines(logs, samples["power"])
     draws = draws._replace(
         base=draws.base._replace(log_heights=log_heights, tail_index=tail_index),

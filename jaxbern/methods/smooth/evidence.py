@@ -25,9 +25,19 @@ class Covering(NamedTuple):
     """Negative for a window of truncation."""
     beside: Array
     """The probability of the point masses in the span, over that of the continuous part."""
+    across: Array
+    """The transpose of `cover`."""
+
+    @classmethod
+    def of(cls, cover: Array, mass: Array, beside: Array) -> Self:
+        return cls(cover, mass, beside, cover.T)
+
+    def stored(self) -> Self:
+        """For repeated use. A CPU multiplies by a stored transpose several times faster."""
+        return self._replace(across=lax.optimization_barrier(self.across))
 
     def chances(self, probabilities: Array) -> Array:
-        return probabilities @ self.cover.T + self.beside + 1e-100
+        return probabilities @ self.across + self.beside + 1e-100
 
     def rates(self, probabilities: Array) -> Array:
         """The slopes of their log-likelihood."""
@@ -76,7 +86,7 @@ class Evidence(NamedTuple):
         # The observed information, but that no bin's own term is negative.
         weights = jnp.maximum(total * shares - shared, 0)
         both = jnp.concatenate([designs, logs[:, None]], axis=1)
-        means = (both * shares[:, None]) @ self.spans.cover.T / self.spans.chances(shares)[:, None]
+        means = (both * shares[:, None]) @ self.spans.across / self.spans.chances(shares)[:, None]
         products = (both * weights[:, None]) @ both.mT + (means * self.spans.mass) @ means.mT
         pull = products[:, :-1, -1] + jnp.matvec(designs, self.counts + shared)
         return products[:, :-1, :-1], pull
@@ -84,13 +94,14 @@ class Evidence(NamedTuple):
 
 def self_consistent(counts: Numbers, cover: Numbers, mass: Numbers) -> Array:
     """Nearly the likeliest probabilities, by EM. A bin that no row may lie in gets 0."""
-    rows = Covering(cover, jnp.maximum(mass, 0), jnp.zeros(()))
-    windows = rows._replace(mass=jnp.maximum(-mass, 0))
+    spans = Covering.of(jnp.asarray(cover), mass, jnp.zeros(())).stored()
+    rows_and_windows = spans._replace(mass=jnp.maximum(jnp.stack([mass, -mass]), 0))
     untruncated = jnp.maximum(counts.sum() + mass.sum(), 0)
 
     def step(probabilities: Array, _: None) -> tuple[Array, None]:
-        exposure = jnp.maximum(untruncated + windows.rates(probabilities), _LEAST_EXPOSURE)
-        probabilities = (counts + probabilities * rows.rates(probabilities)) / exposure
+        shown, possible = rows_and_windows.rates(probabilities)
+        exposure = jnp.maximum(untruncated + possible, _LEAST_EXPOSURE)
+        probabilities = (counts + probabilities * shown) / exposure
         return probabilities / (probabilities.sum() + TINY), None
 
     return lax.scan(step, jnp.asarray(np.ones(len(counts)) / len(counts)), length=_EM_STEPS)[0]

@@ -164,10 +164,10 @@ def _past(knots: Array, ends: Array) -> Array:
     return jnp.stack([below[0], 1 - below[1]])
 
 
-def silent_cells(knots: Array, pilot: Pilot) -> tuple[Array, Array]:
+def silent_cells(knots: Array, pilot: Pilot) -> Array:
     """For each side, the cells of an open tail, and those that truncation hid."""
     hidden = _past(knots, pilot.seen) > 0.5
-    return (_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden
+    return jnp.stack([(_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden])
 
 
 def blend_tails(probabilities: Array, knots: Array, pilot: Pilot) -> Array:
@@ -184,7 +184,8 @@ def blend_tails(probabilities: Array, knots: Array, pilot: Pilot) -> Array:
 def reshape_tails(probabilities: Array, shapes: Array, silent: Array) -> Array:
     """Each side's `silent` cells take their shape from `shapes`, and keep their total."""
     shapes = jnp.where(silent, shapes, 0)
-    shapes *= ((silent * 1.0) @ probabilities / (shapes.sum(axis=1) + 1e-100))[:, None]
+    totals = jnp.where(silent, probabilities, 0).sum(axis=1, keepdims=True)
+    shapes *= totals / (shapes.sum(axis=1, keepdims=True) + 1e-30)
     return jnp.where(silent.any(axis=0), shapes.sum(axis=0), probabilities)
 
 
@@ -192,12 +193,15 @@ def log_survivals(probabilities: Array, silent: Array) -> Array:
     """Within each side's `silent` cells, at their centres, and 0 elsewhere."""
     own = jnp.where(silent, probabilities, 0)
     beyond = jnp.stack([jnp.cumsum(own[0]), lax.cumsum(own[1], reverse=True)]) - own / 2
-    relative = beyond / (own.sum(axis=1, keepdims=True) + 1e-100)
+    relative = beyond / (own.sum(axis=1, keepdims=True) + 1e-30)
     return jnp.log(jnp.where(silent, relative + 1e-30, 1))
 
 
-def surprised(probabilities: Array, knots: Array, pilot: Pilot, surprise: Array) -> Array:
-    """With each open tail's hazard, and the mass that truncation hid, times lognormal factors."""
-    (silent, hidden), factors = silent_cells(knots, pilot), jnp.exp(SURPRISE * surprise)[..., None]
+def surprised(probabilities: Array, quiet: Array, surprise: Array) -> Array:
+    """With each open tail's hazard, and the mass that truncation hid, times lognormal factors.
+
+    `quiet` is from `silent_cells`. The likelihood does not change.
+    """
+    (silent, hidden), factors = quiet, jnp.exp(SURPRISE * surprise)[..., None]
     shapes = probabilities * jnp.exp((factors[0] - 1) * log_survivals(probabilities, silent))
     return reshape_tails(probabilities, shapes, silent) * jnp.where(hidden, factors[1], 1).prod(0)

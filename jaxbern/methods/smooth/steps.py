@@ -58,7 +58,7 @@ _UNTRUNCATED = 1.0
 """So many rows are imagined that were seen although nothing truncated them. Without them a member
 could hide nearly all its mass."""
 
-_SPREAD_SHARE, _SPREAD_ROWS = 0.15, 4.0
+_SPREAD_SHARE, _SPREAD_ROWS = 0.04, 4.0
 """The members see up to this share of the n rows in closed spans, and up to so many times sqrt(n),
 as spread evenly. The likelihood alone would let them leave part of a bracket empty."""
 
@@ -92,7 +92,7 @@ class Data(NamedTuple):
         seen = cells.cover(
             cells.locate(Spans(self.pilot.seen[0], self.pilot.seen[1], None), knots), count
         )
-        return Covering(
+        return Covering.of(
             jnp.vstack([cover, seen]),
             jnp.append(spans.mass, _UNTRUNCATED * jnp.isfinite(self.pilot.seen).any()),
             jnp.append(holds @ self.pilot.odds, 0),
@@ -128,9 +128,11 @@ def estimate(
     else:
         blended = blend_tails(probabilities, knots, data.pilot)
         tapered = tails.taper(blended, knots, extent, tail)
-        silent = silent_cells(knots, data.pilot)[0]
-        restored = reshape_tails(jnp.where(silent.any(axis=0), blended, tapered), tapered, silent)
-        probabilities = surprised(restored, knots, data.pilot, data.incomplete.surprise)
+        quiet = silent_cells(knots, data.pilot)
+        restored = reshape_tails(
+            jnp.where(quiet[0].any(axis=0), blended, tapered), tapered, quiet[0]
+        )
+        probabilities = surprised(restored, quiet, data.incomplete.surprise)
     return to_spline(knots, probabilities, tail.scale, tail.far_index), freedom
 
 
@@ -151,7 +153,7 @@ def _averaged(
 
     spread = jnp.zeros(cells.BINS)
     if spans is not None:
-        spread, spans = _spread_some(spans, data.incomplete, bin_widths, total)
+        spread, spans = _spread_some(spans.stored(), data.incomplete, bin_widths, total)
 
     def one_round(shape: Array, size: Array) -> tuple[Array, Array, Array]:
         counts = cells.expected_counts(exact, ends, shape + 1e-9)
@@ -179,7 +181,9 @@ def _spread_some(
     """Counts for a share of each closed span's rows, spread evenly over it; and the rest."""
     lower, upper, mass = incomplete.spans
     is_closed = jnp.append(jnp.isfinite(lower) & jnp.isfinite(upper) & (mass > 0), False)
-    taken = is_closed * spans.mass * (_SPREAD_ROWS / (jnp.sqrt(total) + _SPREAD_ROWS / _SPREAD_SHARE))
+    taken = (
+        is_closed * spans.mass * (_SPREAD_ROWS / (jnp.sqrt(total) + _SPREAD_ROWS / _SPREAD_SHARE))
+    )
     counts = (taken / (spans.cover @ widths + TINY)) @ spans.cover * widths
     return counts, spans._replace(mass=spans.mass - taken)
 

@@ -66,9 +66,11 @@ def test_the_gradient_is_that_of_finite_differences():
         lambda: jb.fit(ROWS, (0, 10)),
         lambda: jb.fit(ROWS, (0, 10), 5, "wls"),
         lambda: jb.leave_one_out(ROWS, (0, 10), 5),
-        lambda: jb.sample_posterior(jax.random.key(0), ROWS, (0, 10), 5),
+        lambda: jb.sample_posterior(jax.random.key(0), ROWS, (0, 10)),
     ],
 )
 def test_what_cannot_take_it_names_what_can(call):
-    with pytest.raises(ValueError, match=r"needs exact values, not Brackets. Use fit\("):
+    with pytest.raises(
+        ValueError, match=r"needs exact values, not Brackets. (Use fit\(|Give an order)"
+    ):
         call()

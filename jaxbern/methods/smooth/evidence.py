@@ -55,6 +55,13 @@ class Evidence(NamedTuple):
         spans = self.spans and self.spans._replace(mass=self.spans.mass * factor)
         return self._replace(counts=self.counts * factor, spans=spans)
 
+    def sharing_out(self, mass: Array, shape: Array) -> Self:
+        """With so much of each span's mass made exact, in proportion to `shape` within it."""
+        assert self.spans is not None
+        taken = self.spans._replace(mass=mass, beside=jnp.zeros(()))
+        rest = self.spans._replace(mass=self.spans.mass - mass)
+        return self._replace(counts=self.counts + shape * taken.rates(shape), spans=rest)
+
     def log_likelihood(self, logs: Array) -> Array:
         if self.spans is None:
             return logs @ self.counts

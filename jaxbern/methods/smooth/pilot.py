@@ -33,6 +33,10 @@ _INNER_SHARE = 0.6
 """A tail is judged by this share of the rest of the mass."""
 
 _LEAST_ROWS = 0.1
+"""A tail with fewer is not open."""
+
+_MOST_STRETCH = 5.0
+"""Of the pilot's tail. A longer one would run past the cells."""
 
 SURPRISE = 0.7
 """The deviation of the logarithm of what the data leave open: a tail's hazard, or hidden mass."""
@@ -170,14 +174,17 @@ def silent_cells(knots: Array, pilot: Pilot) -> Array:
     return jnp.stack([(_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden])
 
 
-def blend_tails(probabilities: Array, knots: Array, pilot: Pilot) -> Array:
-    """In an open tail, the geometric mean of the members' density and the pilot's.
+def blend_tails(probabilities: Array, knots: Array, pilot: Pilot, silent: Array) -> Array:
+    """In an open tail, the geometric mean of the members' density and a generalised Pareto one.
 
-    Nothing there holds a member back, and one may rise again far out.
+    Nothing there holds a member back, and one may rise again far out. The Pareto has the pilot's
+    index, and the members' mass and starting height.
     """
-    distances = SIDES[:, None] * (knots - pilot.tails.start[:, None])
-    own = abs(jnp.diff(pilot.tails.survival(distances)))
-    silent = silent_cells(knots, pilot)[0]
+    first = silent & ~jnp.stack([jnp.roll(silent[0], -1), jnp.roll(silent[1], 1)])
+    heights = (first * 1.0) @ (probabilities / (jnp.diff(knots) + 1e-100))
+    scale = ((silent * 1.0) @ probabilities + 1e-100) / (heights + 1e-100)
+    tails = pilot.tails._replace(scale=jnp.minimum(scale, _MOST_STRETCH * pilot.tails.scale))
+    own = abs(jnp.diff(tails.survival(SIDES[:, None] * (knots - tails.start[:, None]))))
     return reshape_tails(probabilities, jnp.sqrt(probabilities * own + TINY), silent)
 
 

@@ -33,13 +33,11 @@ from jaxbern.methods.smooth.pilot import (
     blend_tails,
     exact_counts,
     make_pilot,
-    reshape_tails,
     silent_cells,
     surprised,
 )
 from jaxbern.methods.smooth.scales import make_terms
 from jaxbern.numerics.lanes import when
-from jaxbern.numerics.precision import TINY
 
 FLOOR = 0.02
 """So many observations are spread evenly over the cells, so that no point has a density of 0."""
@@ -60,7 +58,10 @@ could hide nearly all its mass."""
 
 _SPREAD_SHARE, _SPREAD_ROWS = 0.04, 4.0
 """The members see up to this share of the n rows in closed spans, and up to so many times sqrt(n),
-as spread evenly. The likelihood alone would let them leave part of a bracket empty."""
+as shared out like exact intervals. The likelihood alone would let them leave holes in a bracket."""
+
+_MOST_IN_SPANS = 2e5
+"""With more, the members would chase the error of cutting a span at a fraction of a bin."""
 
 _MATCHING_STEPS = 4
 """Each leaves about half of the gap between a spline's cell probabilities and their goals."""
@@ -123,17 +124,13 @@ def estimate(
         variances += completed - counts
         probabilities = add_details(probabilities, completed, variances * noise)
     tail = tails.find_tails(layout, knots, extent, support)
-    if data.pilot is None or data.incomplete is None:
-        probabilities = tails.taper(probabilities, knots, extent, tail)
-    else:
-        blended = blend_tails(probabilities, knots, data.pilot)
-        tapered = tails.taper(blended, knots, extent, tail)
+    tapered = tails.taper(probabilities, knots, extent, tail)
+    if data.pilot is not None and data.incomplete is not None:
         quiet = silent_cells(knots, data.pilot)
-        restored = reshape_tails(
-            jnp.where(quiet[0].any(axis=0), blended, tapered), tapered, quiet[0]
-        )
-        probabilities = surprised(restored, quiet, data.incomplete.surprise)
-    return to_spline(knots, probabilities, tail.scale, tail.far_index), freedom
+        blended = blend_tails(probabilities, knots, data.pilot, quiet[0])
+        tapered = jnp.where(quiet[0].any(axis=0), blended, tapered)
+        tapered = surprised(tapered, quiet, data.incomplete.surprise)
+    return to_spline(knots, tapered, tail.scale, tail.far_index), freedom
 
 
 def _averaged(
@@ -147,17 +144,24 @@ def _averaged(
     (layout, exact), widths = data[:2], jnp.diff(knots)
     total, spans = layout.mass.sum(), data.covering(knots, cells.BINS)
     bin_widths, moments = cells.to_bins(jnp.stack([widths, widths * (knots[1:] + knots[:-1]) / 2]))
-    values = total**2 / (exact.mass @ exact.mass + 1e-9)
-    capped = jnp.minimum(layout.size, _STAIRCASE * values**3)
+    closed = jnp.zeros(0)
+    if spans is not None and data.incomplete is not None:
+        lower, upper, mass = data.incomplete.spans
+        closed = jnp.append(jnp.where(jnp.isfinite(upper - lower), jnp.maximum(mass, 0), 0), 0)
+        spans = spans.stored()
+    values = total**2 / (exact.mass @ exact.mass + closed @ closed + 1e-9)
+    most = jnp.where(closed.any(), jnp.minimum(layout.size, _MOST_IN_SPANS), layout.size)
+    capped = jnp.minimum(most, _STAIRCASE * values**3)
     ends, even = cells.locate(exact, knots), (_FEW / layout.size) ** 4 / cells.BINS
-
-    spread = jnp.zeros(cells.BINS)
-    if spans is not None:
-        spread, spans = _spread_some(spans.stored(), data.incomplete, bin_widths, total)
 
     def one_round(shape: Array, size: Array) -> tuple[Array, Array, Array]:
         counts = cells.expected_counts(exact, ends, shape + 1e-9)
-        evidence = Evidence(cells.to_bins(counts[0]) + spread, spans).scaled(size / total)
+        evidence = Evidence(cells.to_bins(counts[0]), spans)
+        if spans is not None:
+            share = _SPREAD_ROWS / (jnp.sqrt(size) + _SPREAD_ROWS / _SPREAD_SHARE)
+            within = jnp.where(size > capped, cells.to_bins(shape), bin_widths / bin_widths.sum())
+            evidence = evidence.sharing_out(closed * share, within)
+        evidence = evidence.scaled(size / total)
         evidence = evidence._replace(counts=evidence.counts + even)
         rough = evidence.counts
         if spans is not None:
@@ -171,21 +175,8 @@ def _averaged(
     def step(last: Any, plan: tuple[Array, Array]) -> tuple[Any, None]:
         return when(plan[0], lambda: one_round(last[0], plan[1]), last), None
 
-    plans = jnp.stack([True, capped < layout.size]), jnp.stack([capped, layout.size])
+    plans = jnp.stack([True, capped < most]), jnp.stack([capped, most])
     return lax.scan(step, (jnp.ones(CELLS), jnp.ones((2, CELLS)), jnp.zeros(())), plans)[0]
-
-
-def _spread_some(
-    spans: Covering, incomplete: Any, widths: Array, total: Array
-) -> tuple[Array, Covering]:
-    """Counts for a share of each closed span's rows, spread evenly over it; and the rest."""
-    lower, upper, mass = incomplete.spans
-    is_closed = jnp.append(jnp.isfinite(lower) & jnp.isfinite(upper) & (mass > 0), False)
-    taken = (
-        is_closed * spans.mass * (_SPREAD_ROWS / (jnp.sqrt(total) + _SPREAD_ROWS / _SPREAD_SHARE))
-    )
-    counts = (taken / (spans.cover @ widths + TINY)) @ spans.cover * widths
-    return counts, spans._replace(mass=spans.mass - taken)
 
 
 def to_spline(knots: Array, probabilities: Array, tail_scale: Array, tail_index: Array) -> Spline:

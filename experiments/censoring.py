@@ -82,7 +82,7 @@ def oldlogspline(lower, upper, points, support):
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     found = [line.split()[1:] for line in lines.splitlines() if line.startswith("fit ")]
     found = np.array(found, float)
-    return found[:, 1:], np.median(found[:, 0])
+    return found[:, 1:], np.nanmedian(found[:, 0])
 
 
 def compare(truth, scheme, n, samples, rng):

@@ -15,10 +15,19 @@ for (own in split(rows, rows$sample)) {
     interval = as.matrix(own[!(exact | right | left), c("lower", "upper")])
   )
   given <- c(given[lengths(given) > 0], list(lbound = bounds[1], ubound = bounds[2])[is.finite(bounds)])
-  start <- Sys.time()
-  capture.output(fit <- try(suppressWarnings(do.call(oldlogspline, given)), silent = TRUE))
-  seconds <- as.numeric(Sys.time() - start, units = "secs")
-  heights <- try(doldlogspline(grid, fit), silent = TRUE)
-  if (!is.numeric(heights) || length(heights) != length(grid)) heights <- grid * NaN
-  cat("fit", seconds, heights, "\n")
+  # oldlogspline sometimes never returns, so each fit runs in a process with a time limit.
+  job <- parallel::mcparallel({
+    attempt <- function() capture.output(fit <<- suppressWarnings(do.call(oldlogspline, given)))
+    attempt()
+    start <- Sys.time()
+    attempt()
+    c(as.numeric(Sys.time() - start, units = "secs"), doldlogspline(grid, fit))
+  }, silent = TRUE)
+  found <- parallel::mccollect(job, wait = FALSE, timeout = 2)[[1]]
+  if (is.null(found)) {
+    tools::pskill(job$pid, tools::SIGKILL)
+    suppressWarnings(parallel::mccollect(job))
+  }
+  if (!is.numeric(found) || length(found) != length(grid) + 1) found <- c(NaN, grid * NaN)
+  cat("fit", found, "\n")
 }

@@ -23,7 +23,7 @@ from jaxbern.constraints.constraint import Constraints
 from jaxbern.data.observed.below_limit import BelowLimit
 from jaxbern.data.observed.censored import Censored
 from jaxbern.data.observed.counts import Counts
-from jaxbern.data.observed.observations import MAX_TABLE, Observations
+from jaxbern.data.observed.observations import MAX_TABLE, MAX_TABLE_COMPONENTS, Observations
 from jaxbern.data.shares import to_shares
 from jaxbern.domains.reading import BaseChoice, Support
 from jaxbern.fitting.orders import order_of_default
@@ -193,7 +193,8 @@ def _under_prior(
 
 def _order_for_constraints(problem: Problem, prior: Prior) -> tuple[int, Problem]:
     """Twice the default fit's order, which leaves the weights room to vary, and its data."""
-    most = order_with(MAX_NUTS_COMPONENTS + 1, problem.domain.parts) - 1
+    room = MAX_NUTS_COMPONENTS if problem.observations is None else MAX_TABLE_COMPONENTS
+    most = order_with(room + 1, problem.domain.parts) - 1
     most = min(most, prior.max_order or most)
     if not is_traced(problem.unit_sample, problem.constraints) and not is_traced(
         order := order_of_default(problem)

@@ -14,7 +14,7 @@ from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
 from jaxbern.bayes.effort import require_memory
 from jaxbern.data.observed.observations import Observations
 from jaxbern.fitting.draws import Draws, at_points, of_each
-from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
 
@@ -49,7 +49,7 @@ class Posterior(Draws):
     log_likelihood: Array
     diverging: Array
     unresolved: Array
-    rows: Array
+    rows: Numbers
     status: Array
     max_order: int = dataclasses.field(metadata={"static": True})
     counts: Array | None = None

@@ -10,6 +10,7 @@ from jaxbern.methods.problem import IntervalProblem, Problem
 from jaxbern.numerics.arrays import is_traced
 
 _FEWEST_ATOMS = 16
+"""A sampler holds about so many numbers for each row, or more."""
 
 
 def one_row_each[P: Problem](problem: P) -> P:

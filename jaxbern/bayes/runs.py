@@ -49,7 +49,6 @@ class Known(NamedTuple):
     """What a `Posterior` takes from the data."""
 
     template: Mixture
-    rows: Array
     status: Array
     log_units: Array
     """What the data's own scale adds to the log-likelihood."""
@@ -64,7 +63,7 @@ class Known(NamedTuple):
         return Posterior(
             draws=draws._replace(**components),
             log_likelihood=jnp.where(ok, log_likelihood, jnp.nan),
-            rows=jnp.asarray(self.rows),
+            rows=None,
             status=jnp.asarray(self.status),
             max_order=0,
             **fields,
@@ -142,7 +141,7 @@ def _on_atoms(
 ) -> Posterior:
     setting = dataclasses.replace(setting, points=known.usable(setting.points))
     setting = jax.tree.map(jnp.asarray, setting)
-    mcmc = run(AtomKernel(sweeps, nuts, known.rows.dtype), key, setting)
+    mcmc = run(AtomKernel(sweeps, nuts, setting.points.dtype), key, setting)
     draw, log_likelihood, diverging = mcmc.get_samples(group_by_chain=True)
     weights, orders = jnp.exp(draw.log_weights), draw.atoms.powers.sum(axis=-1) + 1
     orders, ranked = jax.lax.sort((orders, weights), num_keys=1)
@@ -153,7 +152,7 @@ def _on_atoms(
         order=median.astype(int),
         concentration=draw.concentration,
         diverging=diverging,
-        unresolved=jnp.minimum(len(known.rows) * draw.leftover, 1).mean(),
+        unresolved=jnp.minimum(len(setting.points) * draw.leftover, 1).mean(),
     )
 
 

@@ -20,15 +20,12 @@ from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.repeats import one_row_each
 from jaxbern.bayes.runs import Known, Run, after_pilot, run_on_atoms, run_on_lattice
 from jaxbern.constraints.constraint import Constraints
-from jaxbern.data.observed.below_limit import BelowLimit
-from jaxbern.data.observed.censored import Censored
-from jaxbern.data.observed.counts import Counts
 from jaxbern.data.observed.observations import MAX_TABLE, MAX_TABLE_COMPONENTS, Observations
 from jaxbern.data.shares import to_shares
 from jaxbern.domains.reading import BaseChoice, Support
 from jaxbern.fitting.orders import order_of_default
 from jaxbern.fitting.reading import over_fitted_base, read_problem, ready_for_order
-from jaxbern.methods.problem import IntervalProblem, Problem, require_exact
+from jaxbern.methods.problem import DEFAULT_KINDS, IntervalProblem, Problem, require_exact
 from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
 from jaxbern.numerics.entry import entry_point
@@ -111,13 +108,12 @@ def sample_posterior(
             key, ready_for_order(problem, base), order, prior, sampler, sweeps, run
         )
     else:
-        require_exact(
-            problem, "The default prior", Censored, Counts, BelowLimit, remedy=_NEEDS_NUTS
-        )
+        require_exact(problem, "The default prior", *DEFAULT_KINDS, remedy=_NEEDS_NUTS)
         if isinstance(problem, IntervalProblem):
             posterior = sample_one_variable(key, DefaultFit(problem), run)
         else:
             posterior = sample_compositions(key, one_row_each(problem), sweeps, run)
+    # The samplers work on summaries or copies, so the caller's own rows are set here.
     with jax.enable_x64():
         kept = problem.sample.values, problem.sample.mass, problem.observations
         rows, mass, observations = jax.tree.map(
@@ -172,12 +168,11 @@ def _under_prior(
     log_base = problem.base_log_likelihood()
     with jax.enable_x64():
         arrays = (
-            problem.sample.values,
             shares.values,
             (log_base - shares.mass.sum() * shares.log_width) * (problem.observations is None),
         )
-        rows, points, log_units = (array.astype(dtype) for array in arrays)
-    known = Known(template, rows, status, log_units)
+        points, log_units = (array.astype(dtype) for array in arrays)
+    known = Known(template, status, log_units)
 
     if listed:
         fixed = measure, prior.concentration_prior, limits

@@ -15,12 +15,15 @@ from jax import Array
 
 from jaxbern.data.intervals import Intervals, Summary
 from jaxbern.data.sample import Sample
-from jaxbern.numerics.arrays import SIDES, Numbers, namespace
+from jaxbern.numerics.arrays import SIDES, Numbers
 from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
 from jaxbern.polynomials.gammas import draw_gamma
 
 _LEVELS = 0.001, 0.96
 """An unseen row is drawn between these quantiles of the tail, so that none is wildly far out."""
+
+_LEAST_WEIGHT = 1e-9
+"""A weight of exactly 0 would drop its row."""
 
 
 def reweigh(key: Array, summary: Summary, low: Numbers, high: Numbers) -> Summary:
@@ -30,18 +33,25 @@ def reweigh(key: Array, summary: Summary, low: Numbers, high: Numbers) -> Summar
         return _in_lanes(jax.random.key_impl(key), words, summary, low, high)
 
 
+def draw_row_weights(key: Array, rows: int, counts: Numbers | None) -> Array:
+    """For each row, the mean of an exponential weight for each of its observations."""
+    if counts is None:
+        return jax.random.exponential(key, (rows,)) + _LEAST_WEIGHT
+    repeats = jnp.maximum(counts, 1.0)
+    return jax.random.gamma(key, repeats) / repeats + _LEAST_WEIGHT
+
+
 def reweigh_rows(key: Array, sample: Sample) -> tuple[Sample, Array]:
-    """The same for each row, where a summary will not do; and 2 x 2 standard normal draws."""
-    of_rows, of_rest = jax.random.split(key)
-    repeats = np.ones(len(sample.values)) if sample.repeats is None else sample.repeats
-    shape = namespace(repeats).maximum(repeats, 1).astype(np.float32)
-    noise = draw_gamma(of_rows, jnp.asarray(shape)) / shape
+    """As `reweigh`, where a summary will not do; and 2 x 2 standard normal draws."""
+    (of_rows, of_rest), rows = jax.random.split(key), len(sample.values)
+    noise = draw_row_weights(of_rows, rows, sample.repeats)
+    repeats = np.ones(rows) if sample.repeats is None else sample.repeats
     return _weighted(sample._replace(repeats=repeats), noise), jax.random.normal(of_rest, (2, 2))
 
 
 @numpy_or_lanes
 def _weighted(xp: ModuleType, sample: Sample, noise: Numbers) -> Sample:
-    mass = (noise.astype(float) + 1e-9) * (1.0 if sample.mass is None else sample.mass)
+    mass = noise.astype(float) * (1.0 if sample.mass is None else sample.mass)
     return sample._replace(mass=mass * (sample.size / mass.sum()))
 
 

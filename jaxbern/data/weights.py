@@ -87,10 +87,10 @@ def capacity(rows: int) -> int:
     return 3 * 2 ** (rows // 3).bit_length()
 
 
-def pad_sample(sample: Any, size: int | None = None) -> Any:
+def pad_sample(sample: Any, fewest: int = 256) -> Any:
     """A concrete sample, with dropped rows added so that nearby sizes share a compilation."""
     rows, *others = sample.values.shape
-    padding = 0, (size or capacity(max(rows, 256))) - rows
+    padding = 0, capacity(max(rows, fewest)) - rows
     values = np.pad(sample.values, [padding] + [(0, 0)] * len(others), "edge")
     mass = np.ones(rows) if sample.mass is None else sample.mass
     return sample._replace(values=values, mass=np.pad(mass, padding))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -14,6 +13,7 @@ from jaxbern.constraints.constraint import Constraints
 from jaxbern.constraints.on_domains import list_constraints
 from jaxbern.data.observed.censored import Binned
 from jaxbern.data.observed.observations import Observations
+from jaxbern.data.resampling import draw_row_weights
 from jaxbern.data.ties import MassChoice
 from jaxbern.data.weights import read_weights
 from jaxbern.domains.reading import BaseChoice, Support
@@ -139,11 +139,4 @@ def _weigher(
         1.0 if sample_weight is None else xp.where(counts is None or counts > 0, sample_weight, 0.0)
     )
     scale /= xp.max(scale)
-    repeats = None if counts is None else jnp.maximum(counts, 1.0)
-
-    def weigh(key: Array) -> Array:
-        if repeats is None:
-            return (jax.random.exponential(key, (rows,)) + 1e-9) * scale
-        return (jax.random.gamma(key, repeats) / repeats + 1e-9) * scale
-
-    return weigh
+    return lambda key: draw_row_weights(key, rows, counts) * scale

@@ -6,16 +6,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from jaxbern.constraints.constraint import Constraints
-from jaxbern.data.observed.below_limit import BelowLimit
-from jaxbern.data.observed.censored import Censored
-from jaxbern.data.observed.counts import Counts
 from jaxbern.data.observed.observations import Observations
 from jaxbern.data.ties import MassChoice, read_named_masses
 from jaxbern.domains.reading import BaseChoice, Support
 from jaxbern.fitting.orders import choose_order
 from jaxbern.fitting.reading import read_problem, ready_for_order
 from jaxbern.methods.compositions.estimator import fit_compositions
-from jaxbern.methods.problem import IntervalProblem, Problem, SimplexProblem, require_exact
+from jaxbern.methods.problem import (
+    DEFAULT_KINDS,
+    IntervalProblem,
+    Problem,
+    SimplexProblem,
+    require_exact,
+)
 from jaxbern.methods.result import Fit, Plan
 from jaxbern.methods.smooth.estimator import HIGHEST_ORDER, DefaultFit
 from jaxbern.methods.table import Method, MethodName, read_method
@@ -144,7 +147,7 @@ def default_estimator(
     if order is not None and max_order is not None:
         raise ValueError("Give an order, or a max_order under which the data choose one; not both.")
     if order is None:
-        require_exact(problem, "A fit with no order", Censored, Counts, BelowLimit)
+        require_exact(problem, "A fit with no order", *DEFAULT_KINDS)
     if isinstance(problem, IntervalProblem) and max_order is not None:
         max_order = as_size(max_order, "max_order", 1, HIGHEST_ORDER)
     if isinstance(problem, IntervalProblem) and order is None and method.name == "likelihood":

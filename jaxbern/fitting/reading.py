@@ -37,11 +37,7 @@ def read_problem(
     shapes: bool = True,
 ) -> Problem:
     """Checked input. One variable has the caller's own `base`, but not yet a fitted one."""
-    listed, is_observed = list_constraints(constraints, shapes), isinstance(x, Observations)
-    of_parts = x.has_parts if isinstance(x, Observations) else support is None and has_parts(x)
-    if is_observed and support is not None and of_parts != isinstance(support, Simplex):
-        wanted = "compositions, which take no support" if of_parts else "one variable"
-        raise ValueError(f"{type(x).__name__} is for {wanted}, not for the support {support}.")
+    listed, of_parts = list_constraints(constraints, shapes), _has_parts(x, support)
     support, own_base = read_support(support, base, of_parts)
     observations, status, labels = None, np.int32(Status.OK), None
     if isinstance(x, Observations):
@@ -61,6 +57,16 @@ def read_problem(
     if own_base is not None:
         _check_own_base(problem)
     return problem
+
+
+def _has_parts(x: Table | Observations, support: Support) -> bool:
+    """Whether `x` says that it holds compositions. Observations must agree with the support."""
+    if not isinstance(x, Observations):
+        return support is None and has_parts(x)
+    if support is not None and x.has_parts != isinstance(support, Simplex):
+        wanted = "compositions, which take no support" if x.has_parts else "one variable"
+        raise ValueError(f"{type(x).__name__} is for {wanted}, not for the support {support}.")
+    return x.has_parts
 
 
 def ready_for_order(problem: Problem, base: BaseChoice = None) -> Problem:

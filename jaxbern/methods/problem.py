@@ -10,13 +10,18 @@ import numpy as np
 from jaxbern.constraints.constraint import Constraint, Context
 from jaxbern.constraints.on_domains import OnInterval, OnSimplex
 from jaxbern.data.compositions import Compositions
+from jaxbern.data.observed.below_limit import BelowLimit
 from jaxbern.data.observed.censored import Censored
+from jaxbern.data.observed.counts import Counts
 from jaxbern.data.observed.observations import Observations
 from jaxbern.data.sample import Sample
 from jaxbern.domains.interval import Interval
 from jaxbern.domains.simplex import LabelledSimplex
 from jaxbern.numerics.arrays import Numbers, namespace
 from jaxbern.numerics.lanes import numpy_or_lanes
+
+DEFAULT_KINDS = Censored, Counts, BelowLimit
+"""The observations that the default fit and posterior take. `Binned` is read as `Censored`."""
 
 
 @dataclasses.dataclass(frozen=True)

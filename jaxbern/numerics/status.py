@@ -81,6 +81,10 @@ class Checks:
         elif np.any(faulty):
             raise ValueError(explain())
 
+    def refuse_rows(self, values: Numbers, faulty: Numbers, status: Status, message: str) -> None:
+        """The same, with the first faulty rows of `values` listed at the `{}` in `message`."""
+        self.refuse(faulty, status, lambda: message.format(list_rows(values, faulty)))
+
 
 def first_failure(earlier: Numbers, later: Numbers) -> Numbers:
     """`earlier` where it is a failure, and `later` elsewhere."""

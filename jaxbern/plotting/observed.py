@@ -7,13 +7,16 @@ import numpy as np
 
 from jaxbern.data.observed.censored import Binned, Censored
 from jaxbern.data.observed.observations import Observations
+from jaxbern.data.observed.spans import Spans
 from jaxbern.distributions.foreign import masses_of, support_of
 from jaxbern.fitting.reading import read_problem
 from jaxbern.methods.problem import require_exact
 from jaxbern.methods.smooth.evidence import self_consistent
+from jaxbern.methods.smooth.pilot import cover_bins
 from jaxbern.plotting.canvas import DATA_COLOUR
 
 _MOST_BINS = 40
+"""With narrower bins, the histogram of interval-censored rows is mostly spikes."""
 
 
 def draw_observed(ax: Any, density: Any, rows: Observations) -> None:
@@ -31,26 +34,19 @@ def draw_observed(ax: Any, density: Any, rows: Observations) -> None:
     if not isinstance(rows, Binned) and len(edges) > count:
         edges = np.linspace(edges[0], edges[-1], count + 1)
 
-    def cover(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """Of each bin, and of what lies past the outer edges."""
-        below = [
-            np.clip((end[:, None] - edges[:-1]) / np.diff(edges), 0, 1) for end in (lower, upper)
-        ]
-        return np.column_stack([lower < edges[0], below[1] - below[0], upper > edges[-1]])
-
     exact = lower == upper
     on_mass = exact & np.isin(read.lower, np.asarray(masses_of(density)[0]))
     counts = np.pad(
         np.histogram(lower[exact & ~on_mass], edges, weights=mass[exact & ~on_mass])[0], 1
     )
-    spans, weights, seen = cover(lower[~exact], upper[~exact]), mass[~exact], 1.0
+    spans, seen = Spans(lower[~exact], upper[~exact], mass[~exact]), 1.0
     if read.truncation is not None:
         floor, ceiling = (np.asarray(end, float)[mass > 0] for end in read.truncation)
-        spans, weights = np.vstack([spans, cover(floor, ceiling)]), np.r_[weights, -mass[mass > 0]]
+        spans = Spans(*map(np.append, spans, (floor, ceiling, -mass[mass > 0])))
         seen = np.mean(density.cdf(ceiling.max()) - density.cdf(floor.min()))
-    # The rows on point masses make one more bin, which is not drawn.
-    spans = np.column_stack([spans, weights < 0])
     with jax.enable_x64():
-        shares = np.asarray(self_consistent(np.append(counts, mass @ on_mass), spans, weights))
+        # The rows on point masses make one more bin, which is not drawn.
+        cover = np.column_stack([cover_bins(spans, edges, (-np.inf, np.inf)), spans.mass < 0])
+        shares = np.asarray(self_consistent(np.append(counts, mass @ on_mass), cover, spans.mass))
     heights = float(seen) * shares[1:-2] / np.diff(edges)
     ax.stairs(heights, edges, fill=True, color=DATA_COLOUR, zorder=0)

@@ -41,7 +41,7 @@ def measure(entry, batch, arguments, compiled):
         "milliseconds": round(1e3 * seconds, 3),
         "GB/s in and out": round((batch.nbytes + result.nbytes) / seconds / 1e9, 1),
         "gap from the CPU": float(f"{gap:.1e}"),
-        "agrees": gap <= entry.tolerance and float(jax.numpy.isnan(result).mean()) <= _MOST_FAILED,
+        "agrees": gap <= entry.tolerance and float(np.mean(~np.isfinite(result))) <= _MOST_FAILED,
     }
     if entry.peer:
         figures["times the peer"] = round(

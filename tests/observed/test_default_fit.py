@@ -54,7 +54,7 @@ def test_a_policy_limit_leaves_a_tail(rng):
 
 def test_bins_keep_their_shares_whatever_their_counts():
     edges = np.r_[0:9, inf]
-    for size, tolerance in [(500, 0.006), (10**9, 0.002)]:
+    for size, tolerance in [(500, 0.004), (10**9, 0.002)]:
         density = jb.fit(jb.Binned(edges, np.round(size * np.diff(TRUTH.cdf(edges)))), HALF).density
         assert_allclose(density.cdf(edges), TRUTH.cdf(edges), atol=tolerance)
         assert_allclose(density.pdf(edges[1:-1] - 0.25), TRUTH.pdf(edges[1:-1] - 0.25), atol=0.02)

@@ -208,7 +208,7 @@ def _as_posterior(template: CompositionMixture, draw: Draw, rows: Rows, status: 
         log_likelihood=of_each(draws, log_likelihood),
         diverging=jnp.zeros(shape, bool),
         unresolved=jnp.zeros(()),
-        rows=rows.values,
+        rows=None,
         status=jnp.asarray(status),
         max_order=MAX_ORDER,
     )

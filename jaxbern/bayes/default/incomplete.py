@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbern.methods.smooth import pilot
+from jaxbern.methods.smooth import open_tails
 from jaxbern.methods.smooth.evidence import Covering
 from jaxbern.methods.smooth.mesh import CELLS
 from jaxbern.methods.smooth.steps import Data
 
 _NEGLIGIBLE = 1e-30
+"""Keeps the ratio of two shares finite where both underflow in float32."""
 
 
 class SpanSetting(NamedTuple):
@@ -32,7 +33,7 @@ class SpanSetting(NamedTuple):
         """Each draw, with what the rows leave open drawn from its prior."""
         surprise = jax.random.normal(key, (*log_ratios.shape[:-1], 2, 2), log_ratios.dtype)
         before = jax.nn.softmax(jnp.log(shares) + log_ratios)
-        vary = jnp.vectorize(pilot.surprised, excluded={1}, signature="(c),(2,2)->(c)")
+        vary = jnp.vectorize(open_tails.surprised, excluded={1}, signature="(c),(2,2)->(c)")
         return log_ratios + jnp.log(
             (vary(before, self.quiet, surprise) + _NEGLIGIBLE) / (before + _NEGLIGIBLE)
         )
@@ -44,7 +45,9 @@ def set_spans(data: Data, knots: Array, shares: Array) -> SpanSetting | None:
         return None
     covering = Covering.of(_with_tails(covering.cover), covering.mass, covering.beside)
     within = covering.cover * shares / covering.chances(shares)[:, None]
-    return SpanSetting(within, covering.mass, _with_tails(pilot.silent_cells(knots, data.pilot)))
+    return SpanSetting(
+        within, covering.mass, _with_tails(open_tails.silent_cells(knots, data.pilot))
+    )
 
 
 def _with_tails(cells: Array) -> Array:

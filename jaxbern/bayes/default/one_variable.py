@@ -96,7 +96,7 @@ def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterio
         log_likelihood=log_likelihood,
         diverging=diverging,
         unresolved=jnp.zeros(()),
-        rows=rows.centres,
+        rows=None,
         status=fit.status,
         max_order=MAX_ORDER,
     )

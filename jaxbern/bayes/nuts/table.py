@@ -25,7 +25,7 @@ class Table(NamedTuple):
     """Of being seen, if the rows are truncated."""
     mass: Array
     log_scale: Array
-    """What the log-likelihood lacks, since each row was divided by its greatest entry."""
+    """What the log-likelihood lacks, if each row was divided by its greatest entry."""
 
     def log_likelihood(self, weights: Array) -> Array:
         def total(table: Array) -> Array:
@@ -38,12 +38,14 @@ def make_table(problem: Problem, order: int, status: Numbers) -> Table:
     """A lane whose `status` is a failure gets a stand-in."""
     shares, dtype = to_shares(problem.unit_sample), problem.domain.dtype
     with jax.enable_x64():
-        if problem.observations is None:
-            found = Likelihoods(simplex_basis(shares.values.astype(dtype), order), None)
-        else:
+        if problem.observations is not None:
             rows = len(shares.mass)
             found = tabulate_likelihoods(problem.observations, problem.domain, order, rows)
-        return _scaled(found, shares.mass, status, dtype)
+            return _scaled(found, shares.mass, status, dtype)
+        points, mass = shares.values.astype(dtype), shares.mass.astype(dtype)
+    ok = status == Status.OK
+    points, mass = jnp.where(ok, points, 1 / points.shape[1]), jnp.where(ok, mass, 1)
+    return Table(simplex_basis(points, order), None, mass, jnp.zeros((), dtype))
 
 
 @jax.jit(static_argnums=3)

@@ -1,5 +1,6 @@
 """`BelowLimit`: compositions whose zeros are amounts too small to measure."""
 
+import functools
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -17,13 +18,14 @@ from jaxbern.numerics.chunks import rows_per_chunk
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import read_labelled
 from jaxbern.numerics.precision import TINY, float_dtype
-from jaxbern.numerics.status import Checks, Status, checked, list_rows
+from jaxbern.numerics.status import Checks, Status, checked
 from jaxbern.polynomials.closure import TOTAL_TOLERANCE
 
 _TYPICAL_SHARE = 0.65
 """A typical row has this share of the limit for a zero (Martin-Fernandez and others, 2003)."""
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(128)
+_NODES = 128
+"""Of the rule over the root of the measured amount. At order 500 they lie 0.35 apart."""
 
 _MARGIN = 6.0
 """The root of a gamma variable has a deviation of about a half, so none goes this far astray."""
@@ -66,10 +68,11 @@ class BelowLimit(ObservedCompositions):
         """A Dirichlet closes independent gamma amounts. The measured ones have a Dirichlet density
         of their own, and given their sum the others are below their ceilings independently."""
         reach = (jnp.sqrt(concentration.sum(axis=1).max()) + _MARGIN) / 2
-        roots, limits = reach * (_NODES + 1), self.limits
+        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+        roots, limits = reach * (nodes + 1), self.limits
         ceilings = (limits / (1 - limits) + 1e-30)[:, None] * roots**2
         below = jnp.log(gammainc(concentration[..., None], ceilings) + TINY)
-        spacing = jnp.log(2 * reach * _WEIGHTS / roots) - roots**2
+        spacing = jnp.log(2 * reach * weights / roots) - roots**2
 
         def of_row(row: Array) -> Array:
             hidden = 1.0 * (row == 0)
@@ -105,9 +108,7 @@ def _check(
     checks, rows = Checks(), xp.where(kept[:, None], given.astype(np.float64), 1.0)
     sums, hidden = rows.sum(axis=1), rows == 0
 
-    def refuse(faulty: Numbers, status: Status, message: str) -> None:
-        checks.refuse(faulty, status, lambda: message.format(list_rows(given, faulty)))
-
+    refuse = functools.partial(checks.refuse_rows, given)
     refuse(
         ~(xp.isfinite(sums) & (rows >= 0).all(axis=1) & (sums > 0)),
         Status.BAD_OBSERVATIONS,

@@ -15,7 +15,7 @@ from jaxbern.numerics.arrays import Numbers, as_numbers, namespace
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.status import Checks, Status, checked, list_rows
+from jaxbern.numerics.status import Checks, Status, checked, keeping_first, list_rows
 
 
 @entry_point
@@ -36,15 +36,14 @@ class Censored(Observations):
     @entry_point
     def right(cls, time: Table, censored: Table, truncation: Ends | None = None) -> Self:
         """Rows that are exact, or that lie past their `time` where `censored` is true."""
-        times, flags = _columns({"time": time, "censored": censored})
+        (times, flags), _ = _columns({"time": time, "censored": censored})
         xp, unclear = namespace(times, flags), (flags != 0) & (flags != 1)
-        Checks().refuse(
+        Checks().refuse_rows(
+            flags,
             unclear,
             Status.BAD_OBSERVATIONS,
-            lambda: (
-                f"censored must be true or false, not {list_rows(flags, unclear)}. Compare it with "
-                "the code for a censored row, as in status == 1."
-            ),
+            "censored must be true or false, not {}. Compare it with the code for a censored row, "
+            "as in status == 1.",
         )
         times = times * 1.0
         upper = xp.where(unclear, np.nan, xp.where(flags == 1, np.inf, times))
@@ -52,8 +51,7 @@ class Censored(Observations):
 
     def read(self, given: Given) -> Reading:
         named = {"lower": self.lower, "upper": self.upper} | _name_window(self.truncation)
-        columns = _columns(named)
-        dtype = float_dtype(*(as_numbers(each, "x") for each in named.values() if np.ndim(each)))
+        columns, dtype = _columns(named)
         kept = given.kept(self.lower, len(columns[0]))
         ends = (-np.inf, np.inf) if given.bounds is None else read_ends(given.bounds)
         found = _check(columns, ends, kept, dtype=dtype, is_sample=given.bounds is not None)
@@ -93,13 +91,11 @@ class Binned(Observations):
         if given.counts is not None:
             raise ValueError("Binned has its counts already. Leave out counts=.")
         unordered, checks = ~(edges[1:] > edges[:-1]), Checks()
-        checks.refuse(
-            unordered,
-            Status.BAD_OBSERVATIONS,
-            lambda: f"edges must rise, but do not after {list_rows(edges, unordered)}.",
-        )
+        message = "edges must rise, but do not after {}."
+        checks.refuse_rows(edges, unordered, Status.BAD_OBSERVATIONS, message)
         rows = Censored(edges[:-1], edges[1:], self.truncation)
-        return rows.read(given._replace(counts=counts)).after(checks.status)
+        reading = rows.read(given._replace(counts=counts))
+        return reading._replace(status=keeping_first(checks.status, reading.status))
 
 
 def _name_window(truncation: Any) -> dict[str, Any]:
@@ -112,14 +108,15 @@ def _name_window(truncation: Any) -> dict[str, Any]:
     return dict(zip(["truncation's low end", "truncation's high end"], truncation, strict=True))
 
 
-def _columns(named: dict[str, Any]) -> list[Numbers]:
-    """Of one length, to which a single number is stretched."""
+def _columns(named: dict[str, Any]) -> tuple[list[Numbers], np.dtype]:
+    """Of one length, to which a single number is stretched; and the whole columns' precision."""
     arrays = [as_numbers(each, name) for name, each in named.items()]
     arrays = [read_column(a, name) if a.ndim else a for name, a in zip(named, arrays, strict=True)]
     lengths = {name: len(a) for name, a in zip(named, arrays, strict=True) if a.ndim}
     if len(set(lengths.values())) != 1 or 0 in lengths.values():
         raise ValueError(f"Censored needs columns of one length, with some rows, not {lengths}.")
-    return [namespace(a).broadcast_to(a, (max(lengths.values()),)) for a in arrays]
+    columns = [namespace(a).broadcast_to(a, (max(lengths.values()),)) for a in arrays]
+    return columns, float_dtype(*(a for a in arrays if a.ndim))
 
 
 class _Checked(NamedTuple):

@@ -16,7 +16,7 @@ from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.chunks import rows_per_chunk
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import float_dtype
-from jaxbern.numerics.status import Checks, Status, checked, list_rows
+from jaxbern.numerics.status import Checks, Status, checked
 
 _JEFFREYS = 0.5
 """A typical composition adds this to each count."""
@@ -74,13 +74,12 @@ class _Checked(NamedTuple):
 def _check(xp: ModuleType, given: Numbers, kept: Numbers, *, dtype: np.dtype) -> _Checked:
     checks, table = Checks(), xp.where(kept[:, None], given.astype(np.float64), 0.0)
     faulty = ~(xp.isfinite(table) & (table >= 0) & (table == xp.floor(table))).all(axis=1)
-    checks.refuse(
+    checks.refuse_rows(
+        given,
         faulty,
         Status.BAD_OBSERVATIONS,
-        lambda: (
-            f"Counts must be whole and not negative: {list_rows(given, faulty)}. Shares and "
-            "amounts go in as they are, or through jb.close."
-        ),
+        "Counts must be whole and not negative: {}. Shares and amounts go in as they are, or "
+        "through jb.close.",
     )
     checks.refuse(
         (table.max() == 0) & kept.any(), Status.NO_DATA, lambda: "Every count in the table is 0."

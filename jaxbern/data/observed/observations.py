@@ -20,7 +20,7 @@ from jaxbern.numerics.frames import Labels, Table
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import widen
 from jaxbern.numerics.records import Record
-from jaxbern.numerics.status import Status, keeping_first
+from jaxbern.numerics.status import Status
 from jaxbern.polynomials.lattices import count_components, exponents
 
 MAX_TABLE = 10**8
@@ -54,10 +54,6 @@ class Reading(NamedTuple):
     counts: Table | None
     status: Numbers = np.int32(Status.OK)
     labels: Labels = None
-
-    def after(self, status: Numbers) -> Self:
-        """With an earlier check's status."""
-        return self._replace(status=keeping_first(status, self.status))
 
 
 @entry_point

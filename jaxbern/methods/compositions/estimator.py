@@ -12,7 +12,7 @@ from jaxbern.constraints.composition_rows import Measure, composition_rows
 from jaxbern.data.observed.below_limit import BelowLimit
 from jaxbern.data.observed.counts import Counts
 from jaxbern.data.shares import Shares, merge_ties, to_shares
-from jaxbern.data.weights import capacity, pad_sample
+from jaxbern.data.weights import pad_sample
 from jaxbern.distributions.log_ratios.atoms import Atoms
 from jaxbern.distributions.log_ratios.densities import log_density
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
@@ -70,7 +70,7 @@ def find_members(problem: SimplexProblem, max_order: int | None = None) -> Found
     shares, observed = to_shares(problem.sample), problem.observations
     most, rows = np.float64(max_order or np.inf), len(shares.mass)
     if not is_traced(shares, observed):
-        shares = pad_sample(shares, capacity(max(rows, _FEWEST_ROWS)))
+        shares = pad_sample(shares, _FEWEST_ROWS)
         observed = observed and observed.take(np.arange(len(shares.mass)).clip(max=rows - 1))
     with jax.enable_x64():
         cells = _summarise(shares, observed if isinstance(observed, BelowLimit) else None)
@@ -79,7 +79,7 @@ def find_members(problem: SimplexProblem, max_order: int | None = None) -> Found
         table = shares._replace(values=observed.table)
         if not is_traced(table):
             table = merge_ties(table)
-            table = pad_sample(table, capacity(max(len(table.mass), _FEWEST_ROWS)))
+            table = pad_sample(table, _FEWEST_ROWS)
         return Found(shares, observed, cells, _fit_counted(table.values, table.mass, most))
 
 

@@ -99,7 +99,7 @@ def _read_rows(problem: Problem, order: int) -> tuple[Shares, Likelihoods | None
         table = tabulate_likelihoods(problem.observations, domain, order, rows)
         shares = shares._replace(log_width=np.float64(0))
         if not is_traced(shares, table):
-            shares = pad_sample(shares, capacity(max(rows, _FEWEST_ROWS)))
+            shares = pad_sample(shares, _FEWEST_ROWS)
             padding = [(0, len(shares.mass) - rows), (0, 0)]
             table = jax.tree.map(lambda each: np.pad(each, padding), table)
         return shares, table, np.arange(domain.parts), rows

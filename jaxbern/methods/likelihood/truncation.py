@@ -19,6 +19,7 @@ from jaxbern.numerics.status import Status
 from jaxbern.solvers.simplex_qp import Rows
 
 _MOST_ROUNDS = 2000
+"""Enough to reach the tolerance if each round takes off a hundredth of the error."""
 
 _LEAST_EXPOSURE = 1e-12
 """A component that hardly any row could have shown is not scaled up without limit."""

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxbern.methods.smooth.evidence import Evidence
-from jaxbern.methods.smooth.log_linear import Estimates, fit_families, fit_processes
+from jaxbern.methods.smooth.log_linear import Estimates, Start, fit_families, fit_processes
 from jaxbern.methods.smooth.members import LARGE_SAMPLE, Members
 from jaxbern.methods.smooth.mixtures import fit_mixtures
 from jaxbern.methods.smooth.scales import Terms
@@ -28,7 +28,7 @@ def average(
 
     def averaged(members: Members) -> tuple[Array, Array]:
         """The logarithm of the members' total weight, and their average with its freedom last."""
-        logs, freedom = _fit_members(evidence, counts, start, terms, members)
+        logs, freedom = _fit_members(evidence, Start(counts, start), terms, members)
         # As in the corrected AIC, a parameter costs more in a tiny sample.
         penalty = _PENALTY * freedom * (1 + freedom / counts.sum())
         scores = (evidence.log_likelihood(logs) - penalty) / _TEMPERATURE
@@ -45,14 +45,9 @@ def average(
     return result[:-1], result[-1]
 
 
-def _fit_members(
-    evidence: Evidence, counts: Array, start: Array, terms: Terms, members: Members
-) -> Estimates:
-    fits = [
-        *([fit_families(evidence, start, terms, members)] if members.parametric else []),
-        *([fit_processes(evidence, start, terms, members)] if members.processes else []),
-        *([fit_mixtures(evidence, counts, start, terms, members)] if members.mixtures else []),
-    ]
+def _fit_members(evidence: Evidence, start: Start, terms: Terms, members: Members) -> Estimates:
+    kinds = zip(members[:3], (fit_families, fit_processes, fit_mixtures), strict=True)
+    fits = [fit_kind(evidence, start, terms, members) for listed, fit_kind in kinds if listed]
     return jax.tree.map(lambda *each: jnp.concatenate(each), *fits)
 
 

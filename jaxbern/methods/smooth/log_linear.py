@@ -28,6 +28,13 @@ _TIE = 1e-10
 """The longer step wins by this much for each row, so that rounding does not choose a derivative."""
 
 
+class Start(NamedTuple):
+    """Rough values for the bins, from which every member begins."""
+
+    counts: Array
+    logs: Array
+
+
 class Estimates(NamedTuple):
     """One estimate in each row."""
 
@@ -37,16 +44,16 @@ class Estimates(NamedTuple):
     """The effective number of parameters."""
 
 
-def fit_families(evidence: Evidence, start: Array, terms: Terms, members: Members) -> Estimates:
+def fit_families(evidence: Evidence, start: Start, terms: Terms, members: Members) -> Estimates:
     families, widening = np.array(members.parametric).T
     precisions = np.where(np.arange(2) < widening[:, None], _SHRUNKEN, _ABSENT)
     offsets, designs = terms.family_offsets[families], terms.families[families]
     return _posterior_modes(
-        evidence, start, offsets, designs, precisions, members.newton_steps + _EXTRA_STEPS
+        evidence, start.logs, offsets, designs, precisions, members.newton_steps + _EXTRA_STEPS
     )
 
 
-def fit_processes(evidence: Evidence, start: Array, terms: Terms, members: Members) -> Estimates:
+def fit_processes(evidence: Evidence, start: Start, terms: Terms, members: Members) -> Estimates:
     table = np.array(members.processes).T
     (families, scales), (reach, decay, deviation) = table[:2].astype(int), table[2:, :, None]
     variances = (1 + (np.arange(1, members.cosines + 1) / reach) ** 2 / decay) ** -decay
@@ -56,7 +63,9 @@ def fit_processes(evidence: Evidence, start: Array, terms: Terms, members: Membe
     offsets = terms.family_offsets[families]
     designs = jnp.concatenate([terms.families[families, :2], cosines], axis=1)
     precisions = 1 / (variances + 1 / _ABSENT)
-    return _posterior_modes(evidence, start, offsets, designs, precisions, members.newton_steps)
+    return _posterior_modes(
+        evidence, start.logs, offsets, designs, precisions, members.newton_steps
+    )
 
 
 def _cosines(scales: Array, ranges: Array, count: int) -> Array:

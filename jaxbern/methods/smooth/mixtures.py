@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.methods.smooth.evidence import Evidence
-from jaxbern.methods.smooth.log_linear import Estimates
+from jaxbern.methods.smooth.log_linear import Estimates, Start
 from jaxbern.methods.smooth.members import Members, Mixture
 from jaxbern.methods.smooth.scales import Terms
 
@@ -34,10 +34,8 @@ _Components = tuple[Array, Array, Array]
 """Their masses, means and variances."""
 
 
-def fit_mixtures(
-    evidence: Evidence, counts: Array, start: Array, terms: Terms, members: Members
-) -> Estimates:
-    """It starts from rough `counts` and log-probabilities. All the components lie on one axis."""
+def fit_mixtures(evidence: Evidence, start: Start, terms: Terms, members: Members) -> Estimates:
+    """All the mixtures' components lie along one axis."""
     sizes = np.array([each.components for each in members.mixtures])
     belongs = np.repeat(np.eye(len(sizes)), sizes, axis=1)
     scales = np.repeat([each.scale for each in members.mixtures], sizes)
@@ -76,7 +74,9 @@ def fit_mixtures(
         variance *= jnp.clip(seen_variance / own_variance, 1 / _GREATEST_CHANGE, _GREATEST_CHANGE)
         return (mass, mean, variance), None
 
-    first = seen(_starts(counts, start - terms.scale_offsets, members.mixtures), counts)
+    first = seen(
+        _starts(start.counts, start.logs - terms.scale_offsets, members.mixtures), start.counts
+    )
     mass, mean, variance = lax.scan(step, first, length=members.em_steps)[0]
     own = heights(mean, variance)
     logs = jnp.log(mixed(own * (mass / own.sum(axis=1))[:, None]) + _TINY)

@@ -1,16 +1,23 @@
-"""Where the rows leave a tail open, a known moment or quantile says how it goes on."""
+"""The density where the rows say nothing: past their last finite end, or outside their windows."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxbern.methods.smooth.pilot import SURPRISE, log_survivals, reshape_tails
+from jaxbern.methods.smooth.pilot import Pilot
+from jaxbern.methods.smooth.tails import starting_heights
 from jaxbern.numerics.arrays import SIDES
 from jaxbern.numerics.precision import TINY
 from jaxbern.solvers.simplex_qp import Rows
+
+_MOST_STRETCH = 5.0
+"""Of the pilot's tail. A longer one would run past the cells."""
+
+_SURPRISE = 0.7
+"""The deviation of the logarithm of what the data leave open: a tail's hazard, or hidden mass."""
 
 _SCORES = np.linspace(-3, 3, 121)
 """The standard normal values over which a tail's hazard is averaged."""
@@ -21,6 +28,58 @@ class Openness(NamedTuple):
     """Of the two open tails. One that is not open has an infinite start."""
     size: Array
     """The number of rows."""
+
+
+def _past(knots: Array, ends: Array) -> Array:
+    """The share of each cell that lies outside each of two ends."""
+    ends = jnp.clip(ends, knots[0], knots[-1])[:, None]
+    below = jnp.clip((ends - knots[:-1]) / (jnp.diff(knots) + TINY), 0, 1)
+    return jnp.stack([below[0], 1 - below[1]])
+
+
+def silent_cells(knots: Array, pilot: Pilot) -> Array:
+    """For each side, the cells of an open tail, and those that truncation hid."""
+    hidden = _past(knots, pilot.seen) > 0.5
+    return jnp.stack([(_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden])
+
+
+def blend_tails(probabilities: Array, knots: Array, pilot: Pilot, silent: Array) -> Array:
+    """In an open tail, the geometric mean of the members' density and a generalised Pareto one.
+
+    Nothing there holds a member back, and one may rise again far out. The Pareto has the pilot's
+    index, and the members' mass and starting height.
+    """
+    heights = starting_heights(silent, probabilities / (jnp.diff(knots) + 1e-100))
+    scale = ((silent * 1.0) @ probabilities + 1e-100) / (heights + 1e-100)
+    tails = pilot.tails._replace(scale=jnp.minimum(scale, _MOST_STRETCH * pilot.tails.scale))
+    own = abs(jnp.diff(tails.survival(SIDES[:, None] * (knots - tails.start[:, None]))))
+    return _reshape_tails(probabilities, jnp.sqrt(probabilities * own + TINY), silent)
+
+
+def _reshape_tails(probabilities: Array, shapes: Array, silent: Array) -> Array:
+    """Each side's `silent` cells take their shape from `shapes`, and keep their total."""
+    shapes = jnp.where(silent, shapes, 0)
+    totals = jnp.where(silent, probabilities, 0).sum(axis=1, keepdims=True)
+    shapes *= totals / (shapes.sum(axis=1, keepdims=True) + 1e-30)
+    return jnp.where(silent.any(axis=0), shapes.sum(axis=0), probabilities)
+
+
+def _log_survivals(probabilities: Array, silent: Array) -> Array:
+    """Within each side's `silent` cells, at their centres, and 0 elsewhere."""
+    own = jnp.where(silent, probabilities, 0)
+    beyond = jnp.stack([jnp.cumsum(own[0]), lax.cumsum(own[1], reverse=True)]) - own / 2
+    relative = beyond / (own.sum(axis=1, keepdims=True) + 1e-30)
+    return jnp.log(jnp.where(silent, relative + 1e-30, 1))
+
+
+def surprised(probabilities: Array, quiet: Array, surprise: Array) -> Array:
+    """With each open tail's hazard, and the mass that truncation hid, times lognormal factors.
+
+    `quiet` is from `silent_cells`. The likelihood does not change.
+    """
+    (silent, hidden), factors = quiet, jnp.exp(_SURPRISE * surprise)[..., None]
+    shapes = probabilities * jnp.exp((factors[0] - 1) * _log_survivals(probabilities, silent))
+    return _reshape_tails(probabilities, shapes, silent) * jnp.where(hidden, factors[1], 1).prod(0)
 
 
 def bend_open_tails(weights: Array, places: Array, rows: Rows, openness: Openness) -> Array:
@@ -35,8 +94,8 @@ def bend_open_tails(weights: Array, places: Array, rows: Rows, openness: Opennes
     silent = jnp.pad(silent, [(0, 0), (0, len(weights) - len(places))])
     for side in np.eye(2, dtype=bool):
         own = silent & side[:, None]
-        logs = np.expm1(SURPRISE * _SCORES)[:, None, None] * log_survivals(weights, own)
-        each = jax.vmap(reshape_tails, (None, 0, None))(weights, weights * jnp.exp(logs), own)
+        logs = np.expm1(_SURPRISE * _SCORES)[:, None, None] * _log_survivals(weights, own)
+        each = jax.vmap(_reshape_tails, (None, 0, None))(weights, weights * jnp.exp(logs), own)
         levels = each @ rows.matrix.T
         gaps = jnp.clip(levels, rows.lower, rows.upper) - levels
         costs = (_SCORES**2 + openness.size * jnp.sum(gaps**2 / variances, axis=1)) / 2

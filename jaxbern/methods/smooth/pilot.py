@@ -1,4 +1,4 @@
-"""A rough estimate from censored or truncated rows, and the tails that they leave open.
+"""A rough estimate from censored or truncated rows.
 
 The pilot is a histogram. It stands in for the sample where a step needs to know where the data lie:
 in laying out the cells, and in choosing the members' scales and starts.
@@ -9,16 +9,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.data.intervals import Intervals, Summary
 from jaxbern.data.observed.spans import Incomplete, Spans
 from jaxbern.methods.smooth.evidence import self_consistent
 from jaxbern.methods.smooth.mesh import Support
-from jaxbern.numerics.arrays import SIDES
+from jaxbern.numerics.arrays import SIDES, Numbers
 from jaxbern.numerics.precision import TINY
 
 _BINS = 64
+"""Enough to place the cells. With more, EM would make spikes, which would draw cells to them."""
 
 _LEVELS = np.sin(np.linspace(0, np.pi / 2, 257)) ** 2
 """The pilot is given as a point between each two of these."""
@@ -34,12 +35,6 @@ _INNER_SHARE = 0.6
 
 _LEAST_ROWS = 0.1
 """A tail with fewer is not open."""
-
-_MOST_STRETCH = 5.0
-"""Of the pilot's tail. A longer one would run past the cells."""
-
-SURPRISE = 0.7
-"""The deviation of the logarithm of what the data leave open: a tail's hazard, or hidden mass."""
 
 
 class OpenTails(NamedTuple):
@@ -57,6 +52,7 @@ class OpenTails(NamedTuple):
 
 
 class Pilot(NamedTuple):
+    rows: Incomplete
     intervals: Intervals
     """The continuous part, as if it had been observed exactly."""
     odds: Array
@@ -84,7 +80,7 @@ def make_pilot(summary: Summary, incomplete: Incomplete, support: Support) -> Pi
     edges = _edges(data, spans, bounds)
     places = jnp.searchsorted(edges[1:-1], data.centres, side="left") + 1
     counts = jnp.zeros(_BINS + 2).at[places].add(data.mass)
-    cover = jnp.hstack([_cover(spans, edges, bounds), incomplete.holds * (atoms.mass > 0)])
+    cover = jnp.hstack([cover_bins(spans, edges, bounds), incomplete.holds * (atoms.mass > 0)])
     shares = self_consistent(jnp.append(counts, atoms.mass), cover, spans.mass)
     own, held = jnp.split(shares, [_BINS + 2])
     inexact = jnp.maximum(spans.mass, 0)
@@ -106,7 +102,7 @@ def make_pilot(summary: Summary, incomplete: Incomplete, support: Support) -> Pi
     ends = jnp.where(is_window, SIDES[:, None] * jnp.stack(spans[:2]), -np.inf).max(axis=1)
     all_truncated = data.mass.sum() + atoms.mass.sum() + spans.mass.sum() < 1e-6 * total
     seen = SIDES * jnp.where(all_truncated & is_window.any(), ends, np.inf)
-    return Pilot(Intervals(points, points, mass, mass * dispersion), odds, tails, seen)
+    return Pilot(incomplete, Intervals(points, points, mass, mass * dispersion), odds, tails, seen)
 
 
 def _edges(data: Intervals, spans: Spans, bounds: Array) -> Array:
@@ -119,8 +115,8 @@ def _edges(data: Intervals, spans: Spans, bounds: Array) -> Array:
     return marks[jnp.searchsorted(ranks, wanted)]
 
 
-def _cover(spans: Spans, edges: Array, bounds: Array) -> Array:
-    """Of the bins, and of what lies past each outer edge."""
+def cover_bins(spans: Spans, edges: Numbers, bounds: Numbers) -> Array:
+    """The share of each bin that each span covers. One more bin lies past each outer edge."""
     lower, upper = (jnp.clip(end, edges[0], edges[-1])[:, None] for end in spans[:2])
     widths = jnp.diff(edges)
     overlap = jnp.maximum(jnp.minimum(upper, edges[1:]) - jnp.maximum(lower, edges[:-1]), 0)
@@ -159,56 +155,3 @@ def _quantiles(
     index = tails.tail_index[:, None]
     beyond = tails.scale[:, None] / index * jnp.expm1(-index * jnp.log(survival))
     return _quantile(levels, edges, running) + SIDES @ beyond
-
-
-def _past(knots: Array, ends: Array) -> Array:
-    """The share of each cell that lies outside each of two ends."""
-    ends = jnp.clip(ends, knots[0], knots[-1])[:, None]
-    below = jnp.clip((ends - knots[:-1]) / (jnp.diff(knots) + TINY), 0, 1)
-    return jnp.stack([below[0], 1 - below[1]])
-
-
-def silent_cells(knots: Array, pilot: Pilot) -> Array:
-    """For each side, the cells of an open tail, and those that truncation hid."""
-    hidden = _past(knots, pilot.seen) > 0.5
-    return jnp.stack([(_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden])
-
-
-def blend_tails(probabilities: Array, knots: Array, pilot: Pilot, silent: Array) -> Array:
-    """In an open tail, the geometric mean of the members' density and a generalised Pareto one.
-
-    Nothing there holds a member back, and one may rise again far out. The Pareto has the pilot's
-    index, and the members' mass and starting height.
-    """
-    first = silent & ~jnp.stack([jnp.roll(silent[0], -1), jnp.roll(silent[1], 1)])
-    heights = (first * 1.0) @ (probabilities / (jnp.diff(knots) + 1e-100))
-    scale = ((silent * 1.0) @ probabilities + 1e-100) / (heights + 1e-100)
-    tails = pilot.tails._replace(scale=jnp.minimum(scale, _MOST_STRETCH * pilot.tails.scale))
-    own = abs(jnp.diff(tails.survival(SIDES[:, None] * (knots - tails.start[:, None]))))
-    return reshape_tails(probabilities, jnp.sqrt(probabilities * own + TINY), silent)
-
-
-def reshape_tails(probabilities: Array, shapes: Array, silent: Array) -> Array:
-    """Each side's `silent` cells take their shape from `shapes`, and keep their total."""
-    shapes = jnp.where(silent, shapes, 0)
-    totals = jnp.where(silent, probabilities, 0).sum(axis=1, keepdims=True)
-    shapes *= totals / (shapes.sum(axis=1, keepdims=True) + 1e-30)
-    return jnp.where(silent.any(axis=0), shapes.sum(axis=0), probabilities)
-
-
-def log_survivals(probabilities: Array, silent: Array) -> Array:
-    """Within each side's `silent` cells, at their centres, and 0 elsewhere."""
-    own = jnp.where(silent, probabilities, 0)
-    beyond = jnp.stack([jnp.cumsum(own[0]), lax.cumsum(own[1], reverse=True)]) - own / 2
-    relative = beyond / (own.sum(axis=1, keepdims=True) + 1e-30)
-    return jnp.log(jnp.where(silent, relative + 1e-30, 1))
-
-
-def surprised(probabilities: Array, quiet: Array, surprise: Array) -> Array:
-    """With each open tail's hazard, and the mass that truncation hid, times lognormal factors.
-
-    `quiet` is from `silent_cells`. The likelihood does not change.
-    """
-    (silent, hidden), factors = quiet, jnp.exp(SURPRISE * surprise)[..., None]
-    shapes = probabilities * jnp.exp((factors[0] - 1) * log_survivals(probabilities, silent))
-    return reshape_tails(probabilities, shapes, silent) * jnp.where(hidden, factors[1], 1).prod(0)

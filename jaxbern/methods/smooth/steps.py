@@ -28,14 +28,8 @@ from jaxbern.methods.smooth.average import average
 from jaxbern.methods.smooth.details import add_details
 from jaxbern.methods.smooth.evidence import Covering, Evidence
 from jaxbern.methods.smooth.mesh import CELLS, Extent, Support
-from jaxbern.methods.smooth.pilot import (
-    Pilot,
-    blend_tails,
-    exact_counts,
-    make_pilot,
-    silent_cells,
-    surprised,
-)
+from jaxbern.methods.smooth.open_tails import blend_tails, silent_cells, surprised
+from jaxbern.methods.smooth.pilot import Pilot, exact_counts, make_pilot
 from jaxbern.methods.smooth.scales import make_terms
 from jaxbern.numerics.lanes import when
 
@@ -81,14 +75,13 @@ class Data(NamedTuple):
     layout: Intervals
     """Where it lies: the rows themselves if all are exact, and otherwise the pilot's points."""
     exact: Intervals
-    incomplete: Incomplete | None = None
     pilot: Pilot | None = None
 
     def covering(self, knots: Array, count: int) -> Covering | None:
         """The spans on so many equal runs of cells."""
-        if self.incomplete is None or self.pilot is None:
+        if self.pilot is None:
             return None
-        spans, holds, _ = self.incomplete
+        spans, holds, _ = self.pilot.rows
         cover = cells.cover(cells.locate(spans, knots), count)
         seen = cells.cover(
             cells.locate(Spans(self.pilot.seen[0], self.pilot.seen[1], None), knots), count
@@ -107,7 +100,7 @@ def gather(summary: Summary, incomplete: Incomplete | None, support: Support) ->
     size = max(len(pilot.intervals.mass), len(summary.intervals.mass))
     choose = functools.partial(jax.tree.map, functools.partial(jnp.where, matters))
     layout = choose(pilot.intervals.padded(size), summary.intervals.padded(size))
-    return Data(layout, choose(exact_counts(summary), summary.intervals), incomplete, pilot)
+    return Data(layout, choose(exact_counts(summary), summary.intervals), pilot)
 
 
 def estimate(
@@ -125,11 +118,11 @@ def estimate(
         probabilities = add_details(probabilities, completed, variances * noise)
     tail = tails.find_tails(layout, knots, extent, support)
     tapered = tails.taper(probabilities, knots, extent, tail)
-    if data.pilot is not None and data.incomplete is not None:
+    if data.pilot is not None:
         quiet = silent_cells(knots, data.pilot)
         blended = blend_tails(probabilities, knots, data.pilot, quiet[0])
         tapered = jnp.where(quiet[0].any(axis=0), blended, tapered)
-        tapered = surprised(tapered, quiet, data.incomplete.surprise)
+        tapered = surprised(tapered, quiet, data.pilot.rows.surprise)
     return to_spline(knots, tapered, tail.scale, tail.far_index), freedom
 
 
@@ -145,8 +138,8 @@ def _averaged(
     total, spans = layout.mass.sum(), data.covering(knots, cells.BINS)
     bin_widths, moments = cells.to_bins(jnp.stack([widths, widths * (knots[1:] + knots[:-1]) / 2]))
     closed = jnp.zeros(0)
-    if spans is not None and data.incomplete is not None:
-        lower, upper, mass = data.incomplete.spans
+    if spans is not None and data.pilot is not None:
+        lower, upper, mass = data.pilot.rows.spans
         closed = jnp.append(jnp.where(jnp.isfinite(upper - lower), jnp.maximum(mass, 0), 0), 0)
         spans = spans.stored()
     values = total**2 / (exact.mass @ exact.mass + closed @ closed + 1e-9)

@@ -95,6 +95,12 @@ def _index(rises: Array, levels: Array, size: Array) -> tuple[Array, Array]:
     return jnp.clip(index, least, most), index
 
 
+def starting_heights(outer: Array, heights: Array) -> Array:
+    """For each side, the height in the innermost of its `outer` cells."""
+    nearest = outer & ~jnp.stack([jnp.roll(outer[0], -1), jnp.roll(outer[1], 1)])
+    return (nearest * 1.0) @ heights
+
+
 def taper(probabilities: Array, knots: Array, extent: Extent, tails: Tails) -> Array:
     """Past the data, the density falls toward an open end or a far bound.
 
@@ -106,8 +112,7 @@ def taper(probabilities: Array, knots: Array, extent: Extent, tails: Tails) -> A
     last = jnp.where(extent.first < extent.last, last, extent.spread)
     distances, reach = SIDES[:, None] * (centres - extent.median), REACH * last + extent.spread
     past = (distances > last) & (distances.max(axis=1, keepdims=True) > (last + reach) / 2)
-    nearest = past & ~jnp.stack([jnp.roll(past[0], -1), jnp.roll(past[1], 1)])
-    height = (nearest * 1.0) @ (probabilities / widths)
+    height = starting_heights(past, probabilities / widths)
 
     def own(pair: Array) -> Array:
         """What belongs to each cell's own side."""

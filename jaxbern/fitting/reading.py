@@ -42,7 +42,9 @@ def read_problem(
     observations, status, labels = None, np.int32(Status.OK), None
     if isinstance(x, Observations):
         bounds = None if isinstance(support, Simplex) else support
-        observations, x, counts, status, labels = x.read(Given(bounds, counts, sample_weight))
+        observations, x, counts, status, labels = x.read(
+            Given(bounds, counts, sample_weight, is_sample=True)
+        )
     if support is None or isinstance(support, Simplex):
         simplex, rows = read_compositions(x, support, counts, sample_weight)
         simplex = dataclasses.replace(simplex, labels=labels or simplex.labels)

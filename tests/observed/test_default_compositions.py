@@ -1,13 +1,16 @@
 """The default fit and posterior of compositions that are counted, or below a limit."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import jaxbern as jb
+from jaxbern.distributions.log_ratios.densities import make_normals
+from jaxbern.distributions.log_ratios.multinomial import given_counts
 
 TRUTH = stats.dirichlet([12, 6, 2])
 LIMIT = stats.beta(2, 18).ppf(1 / 3)
@@ -15,6 +18,18 @@ LIMIT = stats.beta(2, 18).ppf(1 / 3)
 
 def counted(rng, shares):
     return jb.Counts(rng.multinomial(rng.integers(5, 31, len(shares)), shares))
+
+
+def with_a_trace_part(rng, n):
+    """The last part is a 300th of the whole, and follows the first closely."""
+    spread = np.diag([0.1, 0.1, 0.15, 0.1]) + np.outer([1, 0, 0, 0], [0.4, -0.5, 0, 0.45])
+    return special.softmax(rng.normal(size=(n, 4)) @ spread + np.array([0, 0, -1, -5]), axis=1)
+
+
+def assert_describes(density, shares):
+    draws = np.asarray(density.sample(jax.random.key(0), (20_000,)))
+    assert_allclose(draws.std(axis=0), shares.std(axis=0), rtol=0.15)
+    assert_allclose(np.corrcoef(draws.T), np.corrcoef(shares.T), atol=0.1)
 
 
 def below_limit(shares):
@@ -39,6 +54,30 @@ def test_two_groups_of_rates_are_told_apart(rng):
     assert np.std(own) < 1.05 * np.std(best)
 
 
+def test_large_counts_keep_a_trace_part_and_its_correlations(rng):
+    shares = with_a_trace_part(rng, 300)
+    table = rng.multinomial(rng.integers(2000, 6000, 300), shares)
+    # Rows with no counts must change nothing.
+    rows = jb.Counts(np.vstack([table, np.zeros((60, 4), int)]))
+    density = jb.fit(rows).density
+    assert_describes(density, shares)
+    means, raw = np.asarray(rows.posterior_mean(density)), table / table.sum(axis=1, keepdims=True)
+    assert np.std((means[:300] - shares)[:, 3]) < 0.6 * np.std((raw - shares)[:, 3])
+    assert_allclose(means[-1], density.mean, rtol=1e-4)
+
+
+@pytest.mark.standard_promotion
+def test_a_normal_atom_matches_quadrature():
+    table, logits = np.array([[0, 4], [3, 9], [40, 2], [700, 900]]), np.linspace(-9, 9, 20_001)
+    joint = stats.binom.pmf(table[:, :1], table.sum(1, keepdims=True), special.expit(logits))
+    joint *= stats.norm.pdf(logits, -1, 0.8) * (logits[1] - logits[0])
+    with jax.enable_x64():
+        atom = make_normals(jnp.array([-1.0, 0]), jnp.diag(jnp.array([0.64, 0])))
+        found = given_counts(atom, jnp.array(table, float))
+    assert_allclose(found.log_likelihood, np.log(joint.sum(axis=1)), atol=0.02)
+    assert_allclose(found.shares[:, 0], joint @ special.expit(logits) / joint.sum(1), atol=0.005)
+
+
 def test_a_part_below_its_limit_keeps_its_mean_and_has_no_zeros(rng):
     samples = TRUTH.rvs((10, 300), rng)
     fits = [jb.fit(below_limit(shares)) for shares in samples]
@@ -58,6 +97,13 @@ def test_the_posterior_describes_the_hidden_rows(kind, rng):
     post = jb.sample_posterior(jax.random.key(0), rows, progress=False)
     assert_allclose(post.density.mean, shares.mean(axis=0), atol=0.02)
     assert_allclose(np.sqrt(post.density.variance), shares.std(axis=0), rtol=0.2)
+
+
+@pytest.mark.slow
+def test_the_posterior_of_large_counts_keeps_a_trace_part(rng):
+    shares = with_a_trace_part(rng, 150)
+    rows = jb.Counts(rng.multinomial(4000, shares))
+    assert_describes(jb.sample_posterior(jax.random.key(0), rows, progress=False).density, shares)
 
 
 @pytest.mark.slow

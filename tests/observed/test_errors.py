@@ -38,6 +38,7 @@ TIMES = jb.Censored.right([1, 2, 3, 4], [False, True, False, False])
         (jb.Counts([[1, 2], [0.5, 3]]), None, r"whole and not negative.*row 1"),
         (jb.Counts([[1, 2], [-1, 3]]), None, r"whole and not negative.*row 1"),
         (jb.Counts([[0, 0], [0, 0]]), None, "Every count"),
+        (jb.Counts([[1, 0], [0, 1], [1, 0]]), None, "more than one count"),
         (jb.Counts([1, 2, 3]), None, r"shape \(n, parts\)"),
         (jb.Counts([[1, 2], [4, 3]]), (0, 1), "take no support"),
         (jb.BelowLimit(ROWS, [1, 1, 0]), None, r"needs a limit.*row 0.*row 2"),

@@ -12,22 +12,20 @@ from numpyro.infer.mcmc import MCMCKernel
 from jaxbern.bayes.chance import in_float64
 from jaxbern.bayes.default import sweep
 from jaxbern.bayes.default.atoms import Base, Parameters, to_logs
-from jaxbern.bayes.default.latent import Rows
 from jaxbern.bayes.default.sweep import Draw
 from jaxbern.bayes.effort import require_memory
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.runs import Run
-from jaxbern.data.observed.below_limit import BelowLimit
 from jaxbern.data.observed.counts import Counts
-from jaxbern.distributions.dirichlet_mixture import DirichletMixture
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.atoms import Atoms, absence_for
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.fitting.draws import of_each
 from jaxbern.methods.compositions import clusters
 from jaxbern.methods.compositions.cells import Cells
-from jaxbern.methods.compositions.estimator import Found, find_members
+from jaxbern.methods.compositions.estimator import find_members
 from jaxbern.methods.compositions.members import Members, ladder
+from jaxbern.methods.compositions.rows import Rows
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.lanes import each_lane
@@ -70,33 +68,22 @@ def sample_compositions(
     found = constant(find_members(problem))
     status, dtype = problem.sample.status, template.total.dtype
     with jax.enable_x64():
-        rows, base, start = _prepare(found, status, dtype)
+        rows, base, start = _prepare(*found, status, dtype)
     draws = (_sample if run.progress else _sample_compiled)(key, rows, base, start, sweeps, run)
     return _as_posterior(template, draws, rows, status)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _prepare(found: Found, status: Array, dtype: np.dtype) -> Any:
-    def one_lane(found: Found, ok: Array) -> Any:
-        (values, mass, *_), observed, cells, members = found
-        rows, base = Rows(values, mass), _make_base(cells, members.atoms())
-        if isinstance(observed, BelowLimit):
-            rows = rows._replace(ceilings=observed.log_ceilings(values))
-        if isinstance(observed, Counts):
-            rows, base = (
-                rows._replace(counts=observed.table),
-                base._replace(dirichlets=jnp.ones(())),
-            )
-        filling = _filling(base, values) if observed is None else jnp.log(values.T)
-        start = _Start(members.weights.ravel(), _as_draws(members), filling)
+@functools.partial(jax.jit, static_argnums=4)
+def _prepare(rows: Rows, cells: Cells, members: Members, status: Array, dtype: np.dtype) -> Any:
+    def one_lane(rows: Rows, cells: Cells, members: Members, ok: Array) -> Any:
+        base = _make_base(cells, members.atoms())
+        start = _Start(members.weights.ravel(), _as_draws(members), _filling(base, rows.values))
+        found = cast_floats((rows, base, start), dtype)
         # A failed lane samples from a stand-in.
-        return jax.tree.map(
-            lambda each: jnp.where(ok, each, jnp.ones_like(each)),
-            cast_floats((rows, base, start), dtype),
-        )
+        return jax.tree.map(lambda each: jnp.where(ok, each, jnp.ones_like(each)), found)
 
-    elements = found.shares.values.size * found.cells.parts
-    return each_lane(one_lane, elements)(found, status == Status.OK)
+    elements = rows.values.size * cells.parts
+    return each_lane(one_lane, elements)(rows, cells, members, status == Status.OK)
 
 
 def _make_base(cells: Cells, fitted: Atoms) -> Base:
@@ -128,10 +115,10 @@ def _as_draws(members: Members) -> Draw:
 
 
 def _filling(base: Base, rows: Array) -> Array:
-    """The mean log-amounts of the absent parts, if the rows were one cluster."""
+    """The rows' logarithms. For an absent part, its mean if the rows were one cluster."""
     normal = densities.make_normals(base.centre, base.reach @ base.reach.T)
     logs = jnp.log(jnp.where(rows == 0, 1.0, rows))
-    return densities.find_missing(normal.precision, logs - base.centre, rows == 0).shift.T
+    return (logs + densities.find_missing(normal.precision, logs - base.centre, rows == 0).shift).T
 
 
 class _State(NamedTuple):
@@ -197,9 +184,7 @@ def _as_posterior(template: CompositionMixture, draw: Draw, rows: Rows, status: 
     def log_likelihood(each: CompositionMixture) -> Array:
         if rows.counts is None:
             return jnp.sum(rows.mass * each._density(rows.values, True))
-        own = {"_values": each.weights[: atoms.dirichlets], "concentration": each.concentration}
-        dirichlets = DirichletMixture._from_fields(**own, total=each.total, labels=None)
-        return jnp.sum(rows.mass * Counts(rows.counts)._score(dirichlets))
+        return jnp.sum(rows.mass * Counts(rows.counts)._score(each))
 
     return Posterior(
         draws=draws,

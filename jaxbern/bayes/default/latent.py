@@ -3,63 +3,44 @@
 All is for one chain, in float64, with the rows on the last axis.
 """
 
-from typing import Any, NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxbern.bayes.chance import Uniforms, any_log_gammas, choose, to_normal
-from jaxbern.bayes.default.atoms import Known, log_dirichlet_prior
-from jaxbern.distributions.log_ratios.densities import Normals, log_dirichlet_height
+from jaxbern.bayes.default.atoms import Known, Parameters, log_dirichlet_prior
+from jaxbern.distributions.log_ratios.densities import Normals
+from jaxbern.distributions.log_ratios.multinomial import log_dirichlet_sequence
 from jaxbern.methods.compositions.clusters import inverse_digamma
+from jaxbern.methods.compositions.rows import Rows
 from jaxbern.numerics.lanes import when
 
 _STEP, _FEW_ROWS = 5.0, 20.0
 """A step in an atom's log-order has a deviation of the first / sqrt(its rows + the second)."""
 
 
-class Rows(NamedTuple):
-    values: Array
-    """The compositions, or else typical ones."""
-    mass: Array
-    """1, or 0 for a row that is only there to let nearby sizes share a compilation."""
-    ceilings: Array | None = None
-    """For `BelowLimit`, of the log-amounts on the scale of `values`. Infinite where measured."""
-    counts: Array | None = None
-    """For `Counts`."""
-
-    @property
-    def absent(self) -> Array:
-        return self.values.T == 0
-
-    @property
-    def unknown(self) -> Array:
-        """Which amounts are drawn."""
-        if self.ceilings is not None:
-            return jnp.isfinite(self.ceilings.T)
-        return self.absent | (self.counts is not None)
-
-
 def move_counted(
-    uniforms: Uniforms, known: Known, rows: Rows, log_weights: Array, logs: Array, labels: Array
-) -> tuple[Array, Array]:
-    """Metropolis steps for the labels, and then the atoms' `logs`, with the shares summed out.
+    uniforms: Uniforms,
+    known: Known,
+    rows: Rows,
+    log_weights: Array,
+    atoms: Parameters,
+    labels: Array,
+) -> tuple[Parameters, Array]:
+    """Metropolis steps among the Dirichlet atoms, and then of those, with the shares summed out.
 
     A tight atom pins its rows' shares, and they pin it, so draws given those move it only slowly.
     """
-    counts: Any = rows.counts
+    logs, is_dirichlet = atoms.logs, ~atoms.is_normal
 
     def of_rows(logs: Array, labels: Array) -> Array:
-        alpha = inverse_digamma(logs)
-        own = alpha[labels] + counts
-        return log_dirichlet_height(alpha)[labels] - log_dirichlet_height(own)
+        return log_dirichlet_sequence(inverse_digamma(logs)[labels], jnp.asarray(rows.counts))
 
     picks, first, second = uniforms(labels.shape, labels.shape, log_weights.shape)
     others = choose(jnp.broadcast_to(log_weights[:, None], (len(logs), len(labels))), picks)
     now, offered = of_rows(logs, labels), of_rows(logs, others)
-    moves = jnp.log(first) < offered - now
+    moves = is_dirichlet[labels] & is_dirichlet[others] & (jnp.log(first) < offered - now)
     labels, now = jnp.where(moves, others, labels), jnp.where(moves, offered, now)
 
     members = rows.mass * (np.arange(len(logs))[:, None] == labels)
@@ -68,37 +49,57 @@ def move_counted(
     proposed = logs + steps * lax.rsqrt(members.sum(axis=1, keepdims=True) + _FEW_ROWS)
     gains = members @ (of_rows(proposed, labels) - now)
     gains += log_dirichlet_prior(known, proposed) - log_dirichlet_prior(known, logs)
-    return jnp.where((jnp.log(second) < gains)[:, None], proposed, logs), labels
+    moves = is_dirichlet & (jnp.log(second) < gains)
+    return atoms._replace(logs=jnp.where(moves[:, None], proposed, logs)), labels
 
 
-def draw_amounts(
-    uniforms: Uniforms,
-    rows: Rows,
-    is_normal: Array,
-    normals: Normals,
-    alpha: Array,
-    labels: Array,
-    logs: Array,
+def draw_counted(
+    uniforms: Uniforms, rows: Rows, atoms: Parameters, normals: Normals, labels: Array, logs: Array
 ) -> Array:
-    """New log-amounts, given each row's atom.
+    """New log-amounts, given each row's atom and counts.
 
-    Counts have only Dirichlet atoms, and so a conjugate draw. Otherwise each unknown amount is
-    drawn in turn, given the others. One past its ceiling is refused, which is a Metropolis step.
+    A Dirichlet atom gives a conjugate draw. Under a normal one, the counts are Poisson with the
+    amounts as their rates, once those are scaled to a Gamma(total) sum. Each amount in turn is then
+    proposed as if its prior were the gamma with the same mode and curvature.
     """
-    if rows.counts is not None:
-        return any_log_gammas(uniforms, (alpha[labels] + rows.counts).T)
-    unknown = rows.unknown
+    counts, is_normal = jnp.asarray(rows.counts).T, atoms.is_normal[labels]
+    conjugate = any_log_gammas(uniforms, inverse_digamma(atoms.logs)[labels].T + counts)
+    totals = counts.sum(axis=0)
+
+    def step(logs: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
+        part, own = turn[0], Uniforms(turn[1])
+        centre, curvature = _conditional(normals, labels, logs, part)
+        rate = jnp.logaddexp(jnp.log(curvature) - centre, jnp.where(totals > 0, 0, -np.inf))
+        pair = jnp.stack([any_log_gammas(own, counts[part] + curvature) - rate, logs[part]])
+        gaps = pair - centre
+        ratios = curvature * (jnp.expm1(gaps) - gaps - gaps**2 / 2)
+        moves = jnp.log(*own(labels.shape)) < ratios[0] - ratios[1]
+        return logs.at[part].set(jnp.where(moves, *pair)), None
+
+    level = any_log_gammas(uniforms, jnp.maximum(totals, 1))
+    turns = jnp.arange(len(logs)), uniforms.seeds(len(logs))
+    stepped = when(
+        is_normal.any(), lambda: lax.scan(step, jax.nn.log_softmax(logs, 0) + level, turns)[0], logs
+    )
+    return jnp.where(is_normal, stepped, conjugate)
+
+
+def draw_missing(
+    uniforms: Uniforms, rows: Rows, atoms: Parameters, normals: Normals, labels: Array, logs: Array
+) -> Array:
+    """Each unknown log-amount in turn, given its row's atom and the other amounts.
+
+    One past its ceiling is refused, which is a Metropolis step.
+    """
+    unknown, alpha = rows.unknown.T, inverse_digamma(atoms.logs)
 
     def of_part(logs: Array, part: Array, uniforms: Uniforms) -> Array:
-        row = normals.precision[:, part][labels].T
-        pull = jnp.sum(row * (logs - normals.location[labels].T), axis=0)
-        noise = to_normal(*uniforms(labels.shape)) / jnp.sqrt(row[part])
+        centre, curvature = _conditional(normals, labels, logs, part)
+        normal = centre + to_normal(*uniforms(labels.shape)) / jnp.sqrt(curvature)
         own, others = alpha[labels, part], jnp.arange(len(logs)) != part
         gammas = any_log_gammas(uniforms, jnp.stack([own, (alpha @ others)[labels]]))
         rest = jax.nn.logsumexp(logs, axis=0, where=others[:, None])
-        new = jnp.where(
-            is_normal[labels], logs[part] - pull / row[part] + noise, rest + gammas[0] - gammas[1]
-        )
+        new = jnp.where(atoms.is_normal[labels], normal, rest + gammas[0] - gammas[1])
         allowed = True if rows.ceilings is None else new < rows.ceilings[:, part]
         return logs.at[part].set(jnp.where(unknown[part] & allowed, new, logs[part]))
 
@@ -107,3 +108,10 @@ def draw_amounts(
         return when(unknown[part].any(), lambda: of_part(logs, part, Uniforms(seed)), logs), None
 
     return lax.scan(step, logs, (jnp.arange(len(logs)), uniforms.seeds(len(logs))))[0]
+
+
+def _conditional(normals: Normals, labels: Array, logs: Array, part: Array) -> tuple[Array, Array]:
+    """The mean and precision of one log-amount given the others, under each row's normal atom."""
+    row = normals.precision[:, part][labels].T
+    pull = jnp.sum(row * (logs - normals.location[labels].T), axis=0)
+    return logs[part] - pull / row[part], row[part]

@@ -14,10 +14,11 @@ from jax.scipy.special import gammaln
 
 from jaxbern.bayes.chance import Uniforms, any_log_gammas, choose
 from jaxbern.bayes.default.atoms import Base, Parameters, study_base, update_atoms
-from jaxbern.bayes.default.latent import Rows, draw_amounts, move_counted
+from jaxbern.bayes.default.latent import draw_counted, draw_missing, move_counted
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.densities import Normals
 from jaxbern.methods.compositions.clusters import inverse_digamma
+from jaxbern.methods.compositions.rows import Rows
 from jaxbern.numerics.lanes import when
 
 _CONCENTRATIONS = np.geomspace(0.003, 10, 48)
@@ -41,7 +42,7 @@ def sweeps(
     count: int, seeder: Uniforms, base: Base, rows: Rows, draw: Draw, filling: Array
 ) -> tuple[Draw, Array]:
     """`filling` holds the log-amounts that are unknown, on the scale of their rows."""
-    known, absent, unknown = study_base(base), rows.absent, rows.unknown
+    known, absent, unknown = study_base(base), rows.absent.T, rows.unknown.T
     seen = jnp.log(jnp.where(absent, 1.0, rows.values.T))
     plain = densities.to_features(seen)
 
@@ -54,21 +55,18 @@ def sweeps(
         (draw, logs, features), uniforms = state, Uniforms(seed)
         normals, alpha = draw.atoms.normals(), inverse_digamma(draw.atoms.logs)
         labels = _allocate(uniforms, draw, normals, alpha, features, absent)
-        if rows.counts is not None:
-            moved, labels = move_counted(
-                uniforms, known, rows, draw.log_weights, draw.atoms.logs, labels
-            )
-            draw, alpha = (
-                draw._replace(atoms=draw.atoms._replace(logs=moved)),
-                inverse_digamma(moved),
-            )
-        logs = draw_amounts(uniforms, rows, draw.atoms.is_normal, normals, alpha, labels, logs)
+        atoms = draw.atoms
+        if rows.counts is None:
+            logs = draw_missing(uniforms, rows, atoms, normals, labels, logs)
+        else:
+            atoms, labels = move_counted(uniforms, known, rows, draw.log_weights, atoms, labels)
+            logs = draw_counted(uniforms, rows, atoms, normals, labels, logs)
         features, members = (
             features_of(logs),
             rows.mass * (np.arange(len(alpha))[:, None] == labels),
         )
         sums = members @ features.T
-        atoms = update_atoms(uniforms, known, draw.atoms, normals, sums)
+        atoms = update_atoms(uniforms, known, atoms, normals, sums)
         log_weights, concentration = _draw_weights(uniforms, sums[:, 0])
         lacking = members @ (1.0 * absent.T) + _ZERO_ROWS * base.zeros
         having = jnp.maximum(sums[:, :1] + _ZERO_ROWS - lacking, 0)

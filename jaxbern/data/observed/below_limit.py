@@ -17,7 +17,8 @@ from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.chunks import rows_per_chunk
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import read_labelled
-from jaxbern.numerics.precision import TINY, float_dtype
+from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
+from jaxbern.numerics.precision import TINY, float_dtype, widen
 from jaxbern.numerics.status import Checks, Status, checked
 from jaxbern.polynomials.closure import TOTAL_TOLERANCE
 
@@ -62,9 +63,9 @@ class BelowLimit(ObservedCompositions):
 
     def log_ceilings(self, typical: Array) -> Array:
         """Of the logarithms of the `typical` rows. They are infinite for a measured part."""
-        return jnp.where(self.rows == 0, jnp.log(typical / _TYPICAL_SHARE), np.inf)
+        return _log_ceilings(self.rows, typical)
 
-    def log_likelihoods(self, concentration: Array) -> Array:
+    def likelihoods(self, concentration: Any) -> Array:
         """A Dirichlet closes independent gamma amounts. The measured ones have a Dirichlet density
         of their own, and given their sum the others are below their ceilings independently."""
         reach = (jnp.sqrt(concentration.sum(axis=1).max()) + _MARGIN) / 2
@@ -82,7 +83,7 @@ class BelowLimit(ObservedCompositions):
             return jax.nn.logsumexp(terms, axis=1) + powers - gammaln(concentration) @ (1 - hidden)
 
         size = min(rows_per_chunk(len(concentration) * len(roots)), len(self.rows))
-        return lax.map(of_row, self.rows, batch_size=size)
+        return jnp.exp(lax.map(of_row, self.rows, batch_size=size))
 
     @jax.jit
     def _score(self, density: Any) -> Array:
@@ -91,7 +92,18 @@ class BelowLimit(ObservedCompositions):
                 "The likelihood of BelowLimit needs a SimplexBernstein. Give the fit or the "
                 "posterior an order."
             )
-        return super()._score(density)
+
+        def one_lane(*arrays: Any) -> Array:
+            rows, weights, concentration = widen(arrays)
+            return jnp.log(rows.likelihoods(concentration) @ weights).astype(density.weights.dtype)
+
+        elements = len(self.rows) * len(density.weights)
+        return each_lane(one_lane, elements)(self, density.weights, density.concentration)
+
+
+@numpy_or_lanes
+def _log_ceilings(xp: ModuleType, rows: Numbers, typical: Numbers) -> Numbers:
+    return xp.where(rows == 0, xp.log(typical / _TYPICAL_SHARE), np.inf)
 
 
 class _Checked(NamedTuple):

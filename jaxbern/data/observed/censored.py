@@ -54,7 +54,7 @@ class Censored(Observations):
         columns, dtype = _columns(named)
         kept = given.kept(self.lower, len(columns[0]))
         ends = (-np.inf, np.inf) if given.bounds is None else read_ends(given.bounds)
-        found = _check(columns, ends, kept, dtype=dtype, is_sample=given.bounds is not None)
+        found = _check(columns, ends, kept, dtype=dtype, is_sample=given.is_sample)
         window = None if self.truncation is None else found.window
         return Reading(Censored(*found.ends, window), found.typical, given.counts, found.status)
 

@@ -2,32 +2,19 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbern.data.observed.observations import Given, Observations, Reading
-from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.distributions.on_simplex import SimplexMixture
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.frames import Labels, Table, read_labelled
-from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.precision import widen
 from jaxbern.polynomials.lattices import MAX_PARTS
 
 
 class ObservedCompositions(Observations):
-    """Their components are Dirichlet densities, given by concentrations of shape (atoms, parts)."""
+    """Their `likelihoods` take Dirichlet concentrations, with shape (components, parts)."""
 
     has_parts = True
-
-    def log_likelihoods(self, concentration: Array) -> Array:
-        """Shape `(rows, atoms)`."""
-        raise NotImplementedError
-
-    def likelihoods(self, components: Any) -> Array:
-        return jnp.exp(self.log_likelihoods(components))
 
     def _read_for(self, density: Any) -> Reading:
         name = type(self).__name__
@@ -40,27 +27,6 @@ class ObservedCompositions(Observations):
         if (parts := reading.typical_values.shape[1]) != density.parts:
             raise ValueError(f"{name} has {parts} parts, but the density has {density.parts}.")
         return reading
-
-    @jax.jit
-    def _score(self, density: SimplexMixture) -> Array:
-        def total(rows: Any, joint: Array, concentration: Array) -> Array:
-            return jax.nn.logsumexp(joint, axis=1)
-
-        return self._over_atoms(total, density)
-
-    def _over_atoms(self, function: Any, density: SimplexMixture) -> Array:
-        """`function(rows, joint log-probabilities of rows and atoms, concentration)` in float64."""
-
-        def one_lane(*arrays: Any) -> Array:
-            rows, weights, concentration = widen(arrays)
-            joint = rows.log_likelihoods(concentration) + jnp.log(weights + 1e-300)
-            return function(rows, joint, concentration).astype(density.weights.dtype)
-
-        concentration = density.concentration
-        if isinstance(density, CompositionMixture):
-            concentration = density._atoms.as_dirichlets()
-        elements = jax.tree.leaves(self)[0].size * len(concentration)
-        return each_lane(one_lane, elements)(self, density.weights, concentration)
 
 
 def read_table(table: Table, name: str, wanted: Labels) -> tuple[Numbers, Labels]:

@@ -38,6 +38,8 @@ class Given(NamedTuple):
     sample_weight: Table | None = None
     labels: Labels = None
     """The parts that are wanted, in their order."""
+    is_sample: bool = False
+    """Whether a density is to be fitted to the rows, and not only to score them."""
 
     def kept(self, column: Any, rows: int) -> Numbers:
         """Whether each row has a count and a weight. `column` may label the rows."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.nn import softmax
 from jax.scipy.special import digamma, polygamma
 
 from jaxbern.numerics.meshes import scan
@@ -76,11 +75,6 @@ class Atoms(NamedTuple):
         mean = jnp.sum(shares * gaps, axis=-3, keepdims=True)
         variances = variation(covariances) + (gaps - mean) ** 2
         return mean[..., 0, :, :], jnp.sum(shares * variances, axis=-3)
-
-    def as_dirichlets(self) -> Array:
-        """The concentrations, and for each normal atom those of about its centre and tightness."""
-        totals = self.orders()[..., self.dirichlets :, None]
-        return jnp.concatenate([self.concentration, totals * softmax(self.location)], axis=-2)
 
     def orders(self) -> Array:
         """The order of a Dirichlet that is about as tight as each atom."""

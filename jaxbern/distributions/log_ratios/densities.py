@@ -165,4 +165,5 @@ def over_rows(function: Callable[[Array], Array], rows: Array, elements: int) ->
     if count == 1:
         return function(rows)
     padded = jnp.pad(rows, [(0, count * size - len(rows)), (0, 0)], "edge")
-    return lax.map(jax.checkpoint(function), padded.reshape(count, size, -1)).ravel()[: len(rows)]
+    results = lax.map(jax.checkpoint(function), padded.reshape(count, size, -1))
+    return lax.collapse(results, 0, 2)[: len(rows)]

@@ -1,7 +1,7 @@
 """Compositions as a bounded number of cells, each with its rows' mean features.
 
 The amount of an absent part is missing. It is filled in, with its uncertainty, from one normal
-distribution of all the rows' log-amounts. So is an amount below a limit, given that it is.
+distribution of all the rows' log-amounts. So are amounts that were counted, or below a limit.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,9 @@ from jax.scipy.special import log_ndtr
 
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.densities import LOG_TAU, Normals
+from jaxbern.distributions.log_ratios.multinomial import given_counts
 from jaxbern.methods.compositions.clusters import pooled
+from jaxbern.methods.compositions.rows import Rows
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.chunks import rows_per_chunk
 from jaxbern.numerics.lanes import when
@@ -30,10 +32,6 @@ _SAME = 1e-5
 
 _NEVER_SEEN = -7.0
 """The log-share that is assumed of a part that no row has."""
-
-
-_Rows = tuple[Array, Array, Array | None]
-"""Their logarithms, which of those are missing, and any ceilings."""
 
 
 class Cells(NamedTuple):
@@ -60,14 +58,12 @@ class Cells(NamedTuple):
         return jnp.sum(self.mass / self.together)
 
 
-def summarise(rows: Array, mass: Array, ceilings: Array | None, count: int) -> Cells:
-    """Closed rows in `count` cells: at least as many as there are rows, or `MOST_CELLS`.
-
-    Where `ceilings` is finite, the row's logarithm is only known to lie below it.
-    """
-    absent, parts = rows == 0, rows.shape[1]
+def summarise(rows: Rows) -> Cells:
+    """In as many cells as there are rows, or `MOST_CELLS`."""
+    absent, mass, parts = rows.absent, rows.mass, rows.values.shape[1]
+    count = min(len(mass), MOST_CELLS)
     seen = mass @ ~absent
-    logs = jnp.log(jnp.where(absent, 1.0, rows))
+    logs = jnp.log(jnp.where(absent, 1.0, rows.values))
     mean = jnp.where(seen > 0, mass @ logs / (seen + 1e-100), _NEVER_SEEN)
     logs = jnp.where(absent, mean, logs)
     variances = (mass @ (logs - mean) ** 2 + 1 / (1 + seen) ** 2) / (seen + (seen == 0))
@@ -76,19 +72,16 @@ def summarise(rows: Array, mass: Array, ceilings: Array | None, count: int) -> C
     totals = jax.ops.segment_sum(mass[:, None] * jnp.c_[absent, np.ones(len(mass))], labels, count)
     held = totals[:, -1]
     together = jnp.where(is_one & (held > 0), held, 1.0)
-    distinct, has_zeros = jnp.sum(held / together), jnp.any(mass @ absent > 0)
-    if ceilings is not None:
-        absent = jnp.isfinite(ceilings)
-        has_zeros = jnp.any(mass @ absent > 0)
+    distinct, has_unknown = jnp.sum(held / together), jnp.any(mass @ rows.unknown > 0)
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         normal = densities.make_normals(*state[1:])
-        sums = _sum_features(normal, (logs, absent, ceilings), mass, labels, count)
+        sums = _sum_features(normal, rows, logs, labels, count)
         size, mean, scatter = densities.from_sums(sums.sum(axis=0, keepdims=True), parts)
         return sums, mean, pooled(scatter[0], size[0], distinct)[None]
 
     def step(state: tuple, is_first: Numbers) -> tuple[tuple, None]:
-        return when(is_first | has_zeros, lambda: improve(state), state), None
+        return when(is_first | has_unknown, lambda: improve(state), state), None
 
     first = (
         jnp.zeros((count, (parts + 1) * (parts + 2) // 2)),
@@ -127,37 +120,43 @@ def _partition(places: Array, mass: Array, count: int) -> tuple[Array, Array]:
     return labels, scatter.max(axis=1) <= _SAME**2 * held[:, 0]
 
 
-def _sum_features(normal: Normals, rows: _Rows, mass: Array, labels: Array, count: int) -> Array:
+def _sum_features(normal: Normals, rows: Rows, logs: Array, labels: Array, count: int) -> Array:
     """The expected features of the completed and closed rows, summed in each cell."""
-    parts = rows[0].shape[1]
+    parts = logs.shape[1]
     first, second = np.triu_indices(parts)
 
-    def completed(logs: Array, absent: Array, ceilings: Array | None) -> Array:
-        shift, covariance, _ = densities.find_missing(
-            normal.precision, logs - normal.location, absent
-        )
-        logs += shift
-        if ceilings is not None:
-            logs, covariance = _kept_below(logs, covariance, absent, ceilings)
+    def completed(rows: Rows, logs: Array, unknown: Array) -> Array:
+        logs, covariance = _inferred(normal, rows, logs, unknown)
         # The mean logarithm of the total amount, to second order.
         shares, variances = jax.nn.softmax(logs), jnp.diagonal(covariance, axis1=1, axis2=2)
         gain = jnp.sum(shares * (variances - jnp.sum(covariance * shares[:, None], axis=2)), axis=1)
         logs -= (jax.nn.logsumexp(logs, axis=1) + jnp.log1p(gain / 2))[:, None]
         return densities.to_features(logs.T).T.at[:, parts + 1 :].add(covariance[:, first, second])
 
-    def add(sums: Array, chunk: tuple[_Rows, Array, Array]) -> tuple[Array, None]:
-        rows, mass, labels = chunk
-        plain = densities.to_features(rows[0].T).T
-        features = when(rows[1].any(), lambda: completed(*rows), plain)
-        return sums.at[labels].add(mass[:, None] * features), None
+    def add(sums: Array, chunk: tuple[Rows, Array, Array, Array]) -> tuple[Array, None]:
+        rows, logs, unknown, labels = chunk
+        plain = densities.to_features(logs.T).T
+        features = when(unknown.any(), lambda: completed(rows, logs, unknown), plain)
+        return sums.at[labels].add(rows.mass[:, None] * features), None
 
-    chunks = -(-len(mass) // rows_per_chunk(parts**2))
-    places = np.arange(-(-len(mass) // chunks) * chunks).reshape(chunks, -1)
+    chunks = -(-len(logs) // rows_per_chunk(parts**2))
+    places = np.arange(-(-len(logs) // chunks) * chunks).reshape(chunks, -1)
     arrays = jax.tree.map(
-        lambda each: each.at[places].get(mode="fill", fill_value=0), (rows, mass, labels)
+        lambda each: each.at[places].get(mode="fill", fill_value=0),
+        (rows, logs, rows.unknown, labels),
     )
     start = jnp.zeros((count, 1 + parts + len(first)))
     return lax.scan(jax.checkpoint(add), start, arrays)[0]
+
+
+def _inferred(normal: Normals, rows: Rows, logs: Array, unknown: Array) -> tuple[Array, Array]:
+    """The mean and covariance of each row's log-amounts, given what was observed of it."""
+    if rows.counts is not None:
+        return given_counts(normal, rows.counts)[:2]
+    shift, covariance, _ = densities.find_missing(normal.precision, logs - normal.location, unknown)
+    if rows.ceilings is None:
+        return logs + shift, covariance
+    return _kept_below(logs + shift, covariance, unknown, rows.ceilings)
 
 
 def _kept_below(

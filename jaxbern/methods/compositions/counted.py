@@ -1,27 +1,35 @@
-"""The default fit to `Counts`: a ladder of Dirichlet-multinomial mixtures, and their average.
+"""The default fit to `Counts`: two ladders of mixtures, and their average.
 
-Each atom gets the mean and the overdispersion of its rows, so it keeps their moments once the
-multinomial noise is taken out. The mixtures are weighed by their likelihood less their complexity.
+Each Dirichlet atom gets the mean and the overdispersion of its rows, so it keeps their moments once
+the multinomial noise is taken out. The normal atoms are those of exact compositions, fitted to the
+amounts that the cells infer. The mixtures are weighed by their likelihood less their complexity.
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import digamma
 
-from jaxbern.data.observed.counts import Counts
-from jaxbern.methods.compositions.clusters import trigamma
-from jaxbern.methods.compositions.members import Members, Rungs, ladder, split
+from jaxbern.data.observed.counts import infer_shares, log_likelihoods
+from jaxbern.distributions.log_ratios.densities import to_spread
+from jaxbern.methods.compositions.cells import Cells
+from jaxbern.methods.compositions.members import Members, Rungs, fit_normals, ladder, split
+from jaxbern.methods.compositions.rows import Rows
 from jaxbern.numerics.lanes import when
 
 _EM_STEPS = 24
+"""More than exact rows take, since the counts' noise makes clusters overlap."""
 
 _PENALTY, _TEMPERATURE = 1.5, 2.0
 """A mixture's weight is exp((log-likelihood - penalty x parameters) / temperature)."""
 
 _HOPELESS = 12.0
 """The ladder stops at a rung whose log-weight is so far below the best."""
+
+_RULED_OUT = -1e100
+"""The merit of a mixture that gets no weight."""
 
 _IMAGINED = 0.5
 """So many counts draw an atom's mean toward that of all the rows."""
@@ -33,12 +41,45 @@ _CORRELATION, _CORRELATION_DEVIATION = 0.1, 0.5
 """The prior of the correlation between two draws from one row, which is 1 / (1 + order)."""
 
 _MOST_CORRELATION = 0.95
+"""At 1 an atom's concentrations would be 0."""
 
 
-def fit_counted(table: Array, mass: Array, max_order: Array) -> Members:
-    """For one lane, in float64. The normal atoms have no weight."""
+def fit_counted(rows: Rows, cells: Cells, max_order: Array) -> Members:
+    """For one lane. A finite `max_order` allows only Dirichlet atoms, of at most that order."""
+    table: Any = rows.counts
+    dirichlet, own = _climb(table, rows.mass, max_order)
+    normal = fit_normals(cells)
+    others = jnp.where(max_order == np.inf, _judge(normal, table, rows.mass), _RULED_OUT)
+    return Members(jax.nn.softmax(jnp.stack([own, others]), axis=None), dirichlet, normal)
+
+
+def _merit(log_likelihood: Array, parameters: Array) -> Array:
+    return (log_likelihood - _PENALTY * parameters) / _TEMPERATURE
+
+
+def _judge(rungs: Rungs, table: Array, mass: Array) -> Array:
+    """The merits of the normal mixtures."""
+    parts = table.shape[1]
+
+    def rung(carry: tuple[Array, Array], own: tuple[Array, Any, Array]) -> tuple[tuple, Array]:
+        (last, best), (shares, (location, covariance), size) = carry, own
+
+        def work() -> Array:
+            normal = location, to_spread(covariance)
+            logs = infer_shares(table, shares, location[:0], normal)[0]
+            return _merit(logs @ mass, size * parts * (parts + 1) / 2)
+
+        merit = when(last > best - _HOPELESS, work, jnp.array(_RULED_OUT))
+        return (merit, jnp.maximum(best, merit)), merit
+
+    each = rungs.shares, rungs.parameters, jnp.array(ladder(parts))
+    return lax.scan(rung, (jnp.zeros(()), jnp.array(_RULED_OUT / 2)), each)[1]
+
+
+def _climb(table: Array, mass: Array, max_order: Array) -> tuple[Rungs, Array]:
+    """The Dirichlet mixtures, and their merits."""
     parts, totals = table.shape[1], table.sum(axis=1)
-    sizes, mass = np.array(ladder(parts)), mass * (totals > 0)
+    sizes = np.array(ladder(parts))
     slots, noise = jnp.arange(sizes[-1]), 1 / jnp.maximum(totals, 1)
     shares = table * noise[:, None]
     pooled = mass @ shares + _IMAGINED * (mass @ noise) / mass.sum()
@@ -50,7 +91,7 @@ def fit_counted(table: Array, mass: Array, max_order: Array) -> Members:
         last = 1 / (1 + state[1].parameters.sum(axis=1, keepdims=True))
         alpha = _atoms(held, last, shares, noise, pooled / pooled.sum(), 1 / (max_order + parts))
         weights = held.sum(axis=1) / mass.sum()
-        logs = Counts(table).log_likelihoods(alpha).T + jnp.log(weights + 1e-100)[:, None]
+        logs = log_likelihoods(table, alpha).T + jnp.log(weights + 1e-100)[:, None]
         logs = jnp.where(live[:, None], logs, -1e100)
         scores = jax.nn.logsumexp(logs, axis=0)
         return jnp.exp(logs - scores), Rungs(weights, 0 * alpha, alpha, scores @ mass)
@@ -65,17 +106,13 @@ def fit_counted(table: Array, mass: Array, max_order: Array) -> Members:
 
         goes_on = merit > best - _HOPELESS
         state = when(goes_on, work, state)
-        merit = (state[1].scores - _PENALTY * counts[1] * (parts + 1)) / _TEMPERATURE
-        merit = jnp.where(goes_on, merit, -1e200)
+        merit = jnp.where(goes_on, _merit(state[1].scores, counts[1] * (parts + 1)), _RULED_OUT)
         return (state, merit, jnp.maximum(best, merit)), (state[1], merit)
 
     whole = jnp.zeros((len(slots), len(mass))).at[0].set(1)
-    ones, lowest = jnp.ones((len(slots), parts)), jnp.array(-1e100)
+    ones, lowest = jnp.ones((len(slots), parts)), jnp.array(_RULED_OUT / 2)
     first = (whole, Rungs(ones[:, 0], 0 * ones, ones, lowest)), 0 * lowest, lowest
-    rungs, merits = lax.scan(rung, first, jnp.array([(1, *sizes[:-1]), sizes]).T)[1]
-    alpha, weights = rungs.parameters, jax.nn.softmax(merits)
-    normal = digamma(alpha), trigamma(alpha)[..., None] * np.eye(parts)
-    return Members(jnp.stack([weights, 0 * weights]), rungs, rungs._replace(parameters=normal))
+    return lax.scan(rung, first, jnp.array([(1, *sizes[:-1]), sizes]).T)[1]
 
 
 def _atoms(

@@ -1,7 +1,7 @@
 """The default fit of compositions: from checked data to a `Fit`."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbern.constraints.composition_rows import Measure, composition_rows
-from jaxbern.data.observed.below_limit import BelowLimit
-from jaxbern.data.observed.counts import Counts
-from jaxbern.data.shares import Shares, merge_ties, to_shares
-from jaxbern.data.weights import pad_sample
+from jaxbern.data.observed.counts import infer_shares
 from jaxbern.distributions.log_ratios.atoms import Atoms
 from jaxbern.distributions.log_ratios.densities import log_density
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
@@ -20,17 +17,15 @@ from jaxbern.methods.compositions.cells import MOST_CELLS, Cells, summarise
 from jaxbern.methods.compositions.constrain import constrain
 from jaxbern.methods.compositions.counted import fit_counted
 from jaxbern.methods.compositions.members import Members, fit_members, ladder
+from jaxbern.methods.compositions.rows import Rows, read_rows
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.methods.result import Fit, make_fit
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.precision import cast_floats
+from jaxbern.numerics.precision import cast_floats, widen
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER
-from jaxbern.solvers.simplex_qp import Rows
-
-_FEWEST_ROWS = 64
-"""A plain call pads a smaller sample, so that all such share one compilation."""
+from jaxbern.solvers import simplex_qp
 
 _PROBED_ORDER = 100
 """Of the Dirichlet atoms on which the size of an `Expectation`'s function is judged."""
@@ -38,7 +33,7 @@ _PROBED_ORDER = 100
 
 def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> Fit:
     """Bad constraints raise if they are concrete."""
-    shares, observed, cells, members = find_members(problem, max_order)
+    rows, cells, members = find_members(problem, max_order)
     template = CompositionMixture._template(problem.domain.total, problem.domain.labels)
     limits, status = None, problem.sample.status
     if problem.constraints:
@@ -47,93 +42,81 @@ def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> F
         )
         limits, status = (measure, bounds), judge_targets(status, valid)
     with jax.enable_x64():
-        fit = _finish(template, shares, cells, members, limits, status, max_order or np.inf)
-    if isinstance(observed, Counts):
-        objective = jnp.sum(shares.mass.astype(problem.domain.dtype) * observed._score(fit.density))
-        fit = dataclasses.replace(fit, objective=objective)
+        fit = _finish(template, rows, cells, members, limits, status, max_order or np.inf)
     if not is_traced(fit.status) and not fit.ok:
         raise ValueError(_explain(problem, Status(int(fit.status))))
     return fit
 
 
-class Found(NamedTuple):
-    shares: Shares
-    """The rows, or else typical ones. A plain call pads them."""
-    observed: Any
-    """`Counts` or `BelowLimit` for the same rows, or None."""
-    cells: Cells
-    members: Members
-    """The mixtures that the default fit averages."""
-
-
-def find_members(problem: SimplexProblem, max_order: int | None = None) -> Found:
-    shares, observed = to_shares(problem.sample), problem.observations
-    most, rows = np.float64(max_order or np.inf), len(shares.mass)
-    if not is_traced(shares, observed):
-        shares = pad_sample(shares, _FEWEST_ROWS)
-        observed = observed and observed.take(np.arange(len(shares.mass)).clip(max=rows - 1))
+def find_members(
+    problem: SimplexProblem, max_order: int | None = None
+) -> tuple[Rows, Cells, Members]:
+    """The rows, perhaps padded; their summary; and the mixtures that the default fit averages."""
+    rows, most = read_rows(problem), np.float64(max_order or np.inf)
+    distinct = rows.merged()
     with jax.enable_x64():
-        cells = _summarise(shares, observed if isinstance(observed, BelowLimit) else None)
-        if not isinstance(observed, Counts):
-            return Found(shares, observed, cells, _fit_members(cells, most))
-        table = shares._replace(values=observed.table)
-        if not is_traced(table):
-            table = merge_ties(table)
-            table = pad_sample(table, _FEWEST_ROWS)
-        return Found(shares, observed, cells, _fit_counted(table.values, table.mass, most))
+        cells = _summarise(distinct)
+        if rows.counts is None:
+            return rows, cells, _fit_members(cells, most)
+        return rows, cells, _fit_counted(distinct, cells, most)
 
 
 @jax.jit
-def _summarise(shares: Shares, below: BelowLimit | None) -> Cells:
-    def one_lane(rows: Array, mass: Array, below: BelowLimit | None) -> Cells:
-        ceilings = None if below is None else below.log_ceilings(rows)
-        return summarise(rows, mass, ceilings, min(len(mass), MOST_CELLS))
-
-    elements = max(shares.values.size, MOST_CELLS)
-    return each_lane(one_lane, elements)(shares.values, shares.mass, below)
+def _summarise(rows: Rows) -> Cells:
+    return each_lane(summarise, max(rows.values.size, MOST_CELLS))(widen(rows))
 
 
-@jax.jit
-def _fit_counted(table: Array, mass: Array, max_order: Array) -> Members:
-    elements = len(mass) * ladder(table.shape[1])[-1]
-    return each_lane(fit_counted, elements)(table.astype(float), mass, max_order)
+def _elements(cells: Cells) -> int:
+    return (len(cells.mass) + cells.parts**2) * ladder(cells.parts)[-1] + cells.features.size
 
 
 @jax.jit
 def _fit_members(cells: Cells, max_order: Array) -> Members:
-    elements = (len(cells.mass) + cells.parts**2) * ladder(cells.parts)[-1]
-    return each_lane(fit_members, elements + cells.features.size)(cells, max_order)
+    return each_lane(fit_members, _elements(cells))(cells, max_order)
+
+
+@jax.jit
+def _fit_counted(rows: Rows, cells: Cells, max_order: Array) -> Members:
+    elements = _elements(cells) + len(rows.mass) * ladder(cells.parts)[-1]
+    return each_lane(fit_counted, elements)(widen(rows), cells, max_order)
 
 
 @jax.jit
 def _finish(
     template: CompositionMixture,
-    shares: Shares,
+    rows: Rows,
     cells: Cells,
     members: Members,
-    limits: tuple[Measure, Rows] | None,
+    limits: tuple[Measure, simplex_qp.Rows] | None,
     status: Array,
     max_order: Array,
 ) -> Fit:
     dtype = template.total.dtype
 
-    def one_lane(shares: Shares, cells: Cells, members: Members, limits: Any) -> Any:
+    def one_lane(rows: Rows, cells: Cells, members: Members, limits: Any) -> Any:
         atoms, solved = members.atoms(), jnp.int32(Status.OK)
         order = _order_needed(atoms, members, cells)
         if limits is not None:
             atoms, solved = constrain(atoms, limits[0], limits[1], template._nodes)
-        objective = shares.mass @ log_density(atoms, shares.values)
+        objective = rows.mass @ _log_likelihoods(atoms, rows)
         zeros = cells.absent @ cells.mass / cells.mass.sum()
         solved = first_failure(solved, jnp.isnan(objective) * np.int32(Status.NOT_CONVERGED))
         return cast_floats((atoms, objective, zeros), dtype), order, solved
 
-    elements = members.normal.zeros.size * (template._nodes if limits else len(shares.mass))
+    elements = members.normal.zeros.size * (template._nodes if limits else len(rows.mass))
     (atoms, objective, zeros), order, solved = each_lane(one_lane, elements)(
-        shares, cells, members, limits
+        widen(rows), cells, members, limits
     )
     order = jnp.clip(order, 1, jnp.minimum(max_order, MAX_SIMPLEX_ORDER)).astype(np.int32)
     fit = make_fit(template._with_atoms(atoms), order, objective, first_failure(status, solved))
     return dataclasses.replace(fit, boundary_mass=zeros)
+
+
+def _log_likelihoods(atoms: Atoms, rows: Rows) -> Array:
+    if rows.counts is None:
+        return log_density(atoms, rows.values)
+    normal = atoms.location, atoms.spread
+    return infer_shares(rows.counts, atoms.weights, atoms.concentration, normal)[0]
 
 
 def _order_needed(atoms: Atoms, members: Members, cells: Cells) -> Array:

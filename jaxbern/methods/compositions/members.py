@@ -86,9 +86,8 @@ def ladder(parts: int) -> tuple[int, ...]:
 
 def fit_members(cells: Cells, max_order: Array) -> Members:
     """A finite `max_order` allows only Dirichlet atoms, of at most that order."""
-    ratios = cells.logs - cells.logs.mean(axis=0)
     dirichlet = _climb(cells, functools.partial(_dirichlets, max_order), jnp.exp(cells.logs / 2))
-    normal = _climb(cells, _normals, ratios)
+    normal = fit_normals(cells)
     sizes = np.tile(ladder(cells.parts), (2, 1))
     allowed = _has_rows_for(sizes, cells) & jnp.stack([True, max_order == np.inf])[:, None]
     scores = jnp.stack(
@@ -98,6 +97,10 @@ def fit_members(cells: Cells, max_order: Array) -> Members:
     scores = jnp.where(allowed[..., None], scores, -1e100)
     weights = _stack(lax.collapse(scores, 0, 2), cells, allowed.ravel())
     return Members(weights.reshape(sizes.shape), dirichlet, normal)
+
+
+def fit_normals(cells: Cells) -> Rungs:
+    return _climb(cells, _normals, cells.logs - cells.logs.mean(axis=0))
 
 
 def _overstatement(rungs: Rungs, cells: Cells) -> Array:

@@ -14,7 +14,7 @@ from jaxbern.bayes.gibbs.kernel import AtomKernel
 from jaxbern.bayes.gibbs.setting import Setting
 from jaxbern.bayes.nuts import model
 from jaxbern.bayes.nuts.swaps import SwappingNUTS
-from jaxbern.bayes.nuts.table import Table
+from jaxbern.bayes.nuts.table import Table, usable
 from jaxbern.bayes.posterior import MOST_UNRESOLVED, Posterior
 from jaxbern.bayes.prior import MAX_ATOMS
 from jaxbern.distributions.mixture import Mixture
@@ -68,10 +68,6 @@ class Known(NamedTuple):
             max_order=0,
             **fields,
         )
-
-    def usable(self, points: Array) -> Array:
-        """A failed lane samples from a stand-in."""
-        return jnp.where(self.status == Status.OK, points, 1 / points.shape[1])
 
 
 def run_on_lattice(
@@ -139,7 +135,7 @@ def _on_lattice(
 def _on_atoms(
     key: Array, known: Known, setting: Setting, nuts: bool, sweeps: int, run: Run
 ) -> Posterior:
-    setting = dataclasses.replace(setting, points=known.usable(setting.points))
+    setting = dataclasses.replace(setting, points=usable(setting.points, known.status))
     setting = jax.tree.map(jnp.asarray, setting)
     mcmc = run(AtomKernel(sweeps, nuts, setting.points.dtype), key, setting)
     draw, log_likelihood, diverging = mcmc.get_samples(group_by_chain=True)

@@ -24,8 +24,8 @@ from jaxbern.fitting.draws import of_each
 from jaxbern.methods.compositions import clusters
 from jaxbern.methods.compositions.cells import Cells
 from jaxbern.methods.compositions.estimator import find_members
+from jaxbern.methods.compositions.measurements import Measurements, read_measurements
 from jaxbern.methods.compositions.members import Members, ladder
-from jaxbern.methods.compositions.rows import Rows
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.lanes import each_lane
@@ -65,7 +65,8 @@ def sample_compositions(
     template = CompositionMixture._template(problem.domain.total, problem.domain.labels)._replace(
         _nodes=_NODES
     )
-    found = constant(find_members(problem))
+    rows = read_measurements(problem)
+    found = constant((rows, *find_members(rows.merged())))
     status, dtype = problem.sample.status, template.total.dtype
     with jax.enable_x64():
         rows, base, start = _prepare(*found, status, dtype)
@@ -74,8 +75,10 @@ def sample_compositions(
 
 
 @functools.partial(jax.jit, static_argnums=4)
-def _prepare(rows: Rows, cells: Cells, members: Members, status: Array, dtype: np.dtype) -> Any:
-    def one_lane(rows: Rows, cells: Cells, members: Members, ok: Array) -> Any:
+def _prepare(
+    rows: Measurements, cells: Cells, members: Members, status: Array, dtype: np.dtype
+) -> Any:
+    def one_lane(rows: Measurements, cells: Cells, members: Members, ok: Array) -> Any:
         base = _make_base(cells, members.atoms())
         start = _Start(members.weights.ravel(), _as_draws(members), _filling(base, rows.values))
         found = cast_floats((rows, base, start), dtype)
@@ -159,7 +162,9 @@ class _Kernel(MCMCKernel):
         return (jax.vmap(one) if state.key.ndim else one)(state)
 
 
-def _sample(key: Array, rows: Rows, base: Base, start: _Start, sweeps: int, run: Run) -> Draw:
+def _sample(
+    key: Array, rows: Measurements, base: Base, start: _Start, sweeps: int, run: Run
+) -> Draw:
     return run(_Kernel(sweeps), key, rows, base, start).get_samples(group_by_chain=True)
 
 
@@ -167,7 +172,9 @@ _sample_compiled = jax.jit(_sample, static_argnums=(4, 5))
 
 
 @jax.jit
-def _as_posterior(template: CompositionMixture, draw: Draw, rows: Rows, status: Array) -> Posterior:
+def _as_posterior(
+    template: CompositionMixture, draw: Draw, rows: Measurements, status: Array
+) -> Posterior:
     shape, (is_normal, logs, location, spread, _) = draw.concentration.shape, draw.atoms
     weights = jnp.where(status == Status.OK, jnp.exp(draw.log_weights), np.nan)
     absence = absence_for(draw.zeros)

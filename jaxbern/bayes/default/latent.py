@@ -13,7 +13,7 @@ from jaxbern.bayes.default.atoms import Known, Parameters, log_dirichlet_prior
 from jaxbern.distributions.log_ratios.densities import Normals
 from jaxbern.distributions.log_ratios.multinomial import log_dirichlet_sequence
 from jaxbern.methods.compositions.clusters import inverse_digamma
-from jaxbern.methods.compositions.rows import Rows
+from jaxbern.methods.compositions.measurements import Measurements
 from jaxbern.numerics.lanes import when
 
 _STEP, _FEW_ROWS = 5.0, 20.0
@@ -23,7 +23,7 @@ _STEP, _FEW_ROWS = 5.0, 20.0
 def move_counted(
     uniforms: Uniforms,
     known: Known,
-    rows: Rows,
+    rows: Measurements,
     log_weights: Array,
     atoms: Parameters,
     labels: Array,
@@ -54,7 +54,12 @@ def move_counted(
 
 
 def draw_counted(
-    uniforms: Uniforms, rows: Rows, atoms: Parameters, normals: Normals, labels: Array, logs: Array
+    uniforms: Uniforms,
+    rows: Measurements,
+    atoms: Parameters,
+    normals: Normals,
+    labels: Array,
+    logs: Array,
 ) -> Array:
     """New log-amounts, given each row's atom and counts.
 
@@ -69,7 +74,7 @@ def draw_counted(
     def step(logs: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
         part, own = turn[0], Uniforms(turn[1])
         centre, curvature = _conditional(normals, labels, logs, part)
-        rate = jnp.logaddexp(jnp.log(curvature) - centre, jnp.where(totals > 0, 0, -np.inf))
+        rate = jnp.logaddexp(jnp.log(curvature) - centre, 0)
         pair = jnp.stack([any_log_gammas(own, counts[part] + curvature) - rate, logs[part]])
         gaps = pair - centre
         ratios = curvature * (jnp.expm1(gaps) - gaps - gaps**2 / 2)
@@ -85,7 +90,12 @@ def draw_counted(
 
 
 def draw_missing(
-    uniforms: Uniforms, rows: Rows, atoms: Parameters, normals: Normals, labels: Array, logs: Array
+    uniforms: Uniforms,
+    rows: Measurements,
+    atoms: Parameters,
+    normals: Normals,
+    labels: Array,
+    logs: Array,
 ) -> Array:
     """Each unknown log-amount in turn, given its row's atom and the other amounts.
 

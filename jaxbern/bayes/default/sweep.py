@@ -18,7 +18,7 @@ from jaxbern.bayes.default.latent import draw_counted, draw_missing, move_counte
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.densities import Normals
 from jaxbern.methods.compositions.clusters import inverse_digamma
-from jaxbern.methods.compositions.rows import Rows
+from jaxbern.methods.compositions.measurements import Measurements
 from jaxbern.numerics.lanes import when
 
 _CONCENTRATIONS = np.geomspace(0.003, 10, 48)
@@ -39,7 +39,7 @@ class Draw(NamedTuple):
 
 
 def sweeps(
-    count: int, seeder: Uniforms, base: Base, rows: Rows, draw: Draw, filling: Array
+    count: int, seeder: Uniforms, base: Base, rows: Measurements, draw: Draw, filling: Array
 ) -> tuple[Draw, Array]:
     """`filling` holds the log-amounts that are unknown, on the scale of their rows."""
     known, absent, unknown = study_base(base), rows.absent.T, rows.unknown.T

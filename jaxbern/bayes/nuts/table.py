@@ -43,9 +43,13 @@ def make_table(problem: Problem, order: int, status: Numbers) -> Table:
             found = tabulate_likelihoods(problem.observations, problem.domain, order, rows)
             return _scaled(found, shares.mass, status, dtype)
         points, mass = shares.values.astype(dtype), shares.mass.astype(dtype)
-    ok = status == Status.OK
-    points, mass = jnp.where(ok, points, 1 / points.shape[1]), jnp.where(ok, mass, 1)
-    return Table(simplex_basis(points, order), None, mass, jnp.zeros((), dtype))
+    table = simplex_basis(usable(points, status), order)
+    return Table(table, None, jnp.where(status == Status.OK, mass, 1), jnp.zeros((), dtype))
+
+
+def usable(points: Array, status: Numbers) -> Array:
+    """A failed lane samples from a stand-in."""
+    return jnp.where(status == Status.OK, points, 1 / points.shape[1])
 
 
 @jax.jit(static_argnums=3)

@@ -16,7 +16,7 @@ from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.densities import LOG_TAU, Normals
 from jaxbern.distributions.log_ratios.multinomial import given_counts
 from jaxbern.methods.compositions.clusters import pooled
-from jaxbern.methods.compositions.rows import Rows
+from jaxbern.methods.compositions.measurements import Measurements
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.chunks import rows_per_chunk
 from jaxbern.numerics.lanes import when
@@ -58,7 +58,7 @@ class Cells(NamedTuple):
         return jnp.sum(self.mass / self.together)
 
 
-def summarise(rows: Rows) -> Cells:
+def summarise(rows: Measurements) -> Cells:
     """In as many cells as there are rows, or `MOST_CELLS`."""
     absent, mass, parts = rows.absent, rows.mass, rows.values.shape[1]
     count = min(len(mass), MOST_CELLS)
@@ -120,12 +120,14 @@ def _partition(places: Array, mass: Array, count: int) -> tuple[Array, Array]:
     return labels, scatter.max(axis=1) <= _SAME**2 * held[:, 0]
 
 
-def _sum_features(normal: Normals, rows: Rows, logs: Array, labels: Array, count: int) -> Array:
+def _sum_features(
+    normal: Normals, rows: Measurements, logs: Array, labels: Array, count: int
+) -> Array:
     """The expected features of the completed and closed rows, summed in each cell."""
     parts = logs.shape[1]
     first, second = np.triu_indices(parts)
 
-    def completed(rows: Rows, logs: Array, unknown: Array) -> Array:
+    def completed(rows: Measurements, logs: Array, unknown: Array) -> Array:
         logs, covariance = _inferred(normal, rows, logs, unknown)
         # The mean logarithm of the total amount, to second order.
         shares, variances = jax.nn.softmax(logs), jnp.diagonal(covariance, axis1=1, axis2=2)
@@ -133,7 +135,7 @@ def _sum_features(normal: Normals, rows: Rows, logs: Array, labels: Array, count
         logs -= (jax.nn.logsumexp(logs, axis=1) + jnp.log1p(gain / 2))[:, None]
         return densities.to_features(logs.T).T.at[:, parts + 1 :].add(covariance[:, first, second])
 
-    def add(sums: Array, chunk: tuple[Rows, Array, Array, Array]) -> tuple[Array, None]:
+    def add(sums: Array, chunk: tuple[Measurements, Array, Array, Array]) -> tuple[Array, None]:
         rows, logs, unknown, labels = chunk
         plain = densities.to_features(logs.T).T
         features = when(unknown.any(), lambda: completed(rows, logs, unknown), plain)
@@ -149,7 +151,9 @@ def _sum_features(normal: Normals, rows: Rows, logs: Array, labels: Array, count
     return lax.scan(jax.checkpoint(add), start, arrays)[0]
 
 
-def _inferred(normal: Normals, rows: Rows, logs: Array, unknown: Array) -> tuple[Array, Array]:
+def _inferred(
+    normal: Normals, rows: Measurements, logs: Array, unknown: Array
+) -> tuple[Array, Array]:
     """The mean and covariance of each row's log-amounts, given what was observed of it."""
     if rows.counts is not None:
         return given_counts(normal, rows.counts)[:2]

@@ -12,18 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.data.observed.counts import infer_shares, log_likelihoods
 from jaxbern.distributions.log_ratios.densities import to_spread
+from jaxbern.distributions.log_ratios.multinomial import infer_shares, log_dirichlet_multinomial
 from jaxbern.methods.compositions.cells import Cells
+from jaxbern.methods.compositions.measurements import Measurements
 from jaxbern.methods.compositions.members import Members, Rungs, fit_normals, ladder, split
-from jaxbern.methods.compositions.rows import Rows
 from jaxbern.numerics.lanes import when
 
 _EM_STEPS = 24
 """More than exact rows take, since the counts' noise makes clusters overlap."""
 
 _PENALTY, _TEMPERATURE = 1.5, 2.0
-"""A mixture's weight is exp((log-likelihood - penalty x parameters) / temperature)."""
+"""A mixture's weight is exp((log-likelihood - penalty x parameters) / temperature). As for one
+variable, the penalty lies between AIC's and BIC's, and the temperature lets near rivals share."""
 
 _HOPELESS = 12.0
 """The ladder stops at a rung whose log-weight is so far below the best."""
@@ -44,7 +45,7 @@ _MOST_CORRELATION = 0.95
 """At 1 an atom's concentrations would be 0."""
 
 
-def fit_counted(rows: Rows, cells: Cells, max_order: Array) -> Members:
+def fit_counted(rows: Measurements, cells: Cells, max_order: Array) -> Members:
     """For one lane. A finite `max_order` allows only Dirichlet atoms, of at most that order."""
     table: Any = rows.counts
     dirichlet, own = _climb(table, rows.mass, max_order)
@@ -66,7 +67,7 @@ def _judge(rungs: Rungs, table: Array, mass: Array) -> Array:
 
         def work() -> Array:
             normal = location, to_spread(covariance)
-            logs = infer_shares(table, shares, location[:0], normal)[0]
+            logs = infer_shares(table, shares, None, normal)[0]
             return _merit(logs @ mass, size * parts * (parts + 1) / 2)
 
         merit = when(last > best - _HOPELESS, work, jnp.array(_RULED_OUT))
@@ -91,7 +92,7 @@ def _climb(table: Array, mass: Array, max_order: Array) -> tuple[Rungs, Array]:
         last = 1 / (1 + state[1].parameters.sum(axis=1, keepdims=True))
         alpha = _atoms(held, last, shares, noise, pooled / pooled.sum(), 1 / (max_order + parts))
         weights = held.sum(axis=1) / mass.sum()
-        logs = log_likelihoods(table, alpha).T + jnp.log(weights + 1e-100)[:, None]
+        logs = log_dirichlet_multinomial(table, alpha).T + jnp.log(weights + 1e-100)[:, None]
         logs = jnp.where(live[:, None], logs, -1e100)
         scores = jax.nn.logsumexp(logs, axis=0)
         return jnp.exp(logs - scores), Rungs(weights, 0 * alpha, alpha, scores @ mass)

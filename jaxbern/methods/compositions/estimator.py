@@ -9,15 +9,15 @@ import numpy as np
 from jax import Array
 
 from jaxbern.constraints.composition_rows import Measure, composition_rows
-from jaxbern.data.observed.counts import infer_shares
 from jaxbern.distributions.log_ratios.atoms import Atoms
 from jaxbern.distributions.log_ratios.densities import log_density
 from jaxbern.distributions.log_ratios.mixture import CompositionMixture
+from jaxbern.distributions.log_ratios.multinomial import infer_shares
 from jaxbern.methods.compositions.cells import MOST_CELLS, Cells, summarise
 from jaxbern.methods.compositions.constrain import constrain
 from jaxbern.methods.compositions.counted import fit_counted
+from jaxbern.methods.compositions.measurements import Measurements, read_measurements
 from jaxbern.methods.compositions.members import Members, fit_members, ladder
-from jaxbern.methods.compositions.rows import Rows, read_rows
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.methods.result import Fit, make_fit
 from jaxbern.numerics.arrays import is_traced
@@ -25,7 +25,7 @@ from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import cast_floats, widen
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER
-from jaxbern.solvers import simplex_qp
+from jaxbern.solvers.simplex_qp import Rows
 
 _PROBED_ORDER = 100
 """Of the Dirichlet atoms on which the size of an `Expectation`'s function is judged."""
@@ -33,7 +33,8 @@ _PROBED_ORDER = 100
 
 def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> Fit:
     """Bad constraints raise if they are concrete."""
-    rows, cells, members = find_members(problem, max_order)
+    rows = read_measurements(problem).merged()
+    cells, members = find_members(rows, max_order)
     template = CompositionMixture._template(problem.domain.total, problem.domain.labels)
     limits, status = None, problem.sample.status
     if problem.constraints:
@@ -48,21 +49,18 @@ def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> F
     return fit
 
 
-def find_members(
-    problem: SimplexProblem, max_order: int | None = None
-) -> tuple[Rows, Cells, Members]:
-    """The rows, perhaps padded; their summary; and the mixtures that the default fit averages."""
-    rows, most = read_rows(problem), np.float64(max_order or np.inf)
-    distinct = rows.merged()
+def find_members(rows: Measurements, max_order: int | None = None) -> tuple[Cells, Members]:
+    """The rows' summary, and the mixtures that the default fit averages."""
+    most = np.float64(max_order or np.inf)
     with jax.enable_x64():
-        cells = _summarise(distinct)
+        cells = _summarise(rows)
         if rows.counts is None:
-            return rows, cells, _fit_members(cells, most)
-        return rows, cells, _fit_counted(distinct, cells, most)
+            return cells, _fit_members(cells, most)
+        return cells, _fit_counted(rows, cells, most)
 
 
 @jax.jit
-def _summarise(rows: Rows) -> Cells:
+def _summarise(rows: Measurements) -> Cells:
     return each_lane(summarise, max(rows.values.size, MOST_CELLS))(widen(rows))
 
 
@@ -76,7 +74,7 @@ def _fit_members(cells: Cells, max_order: Array) -> Members:
 
 
 @jax.jit
-def _fit_counted(rows: Rows, cells: Cells, max_order: Array) -> Members:
+def _fit_counted(rows: Measurements, cells: Cells, max_order: Array) -> Members:
     elements = _elements(cells) + len(rows.mass) * ladder(cells.parts)[-1]
     return each_lane(fit_counted, elements)(widen(rows), cells, max_order)
 
@@ -84,16 +82,16 @@ def _fit_counted(rows: Rows, cells: Cells, max_order: Array) -> Members:
 @jax.jit
 def _finish(
     template: CompositionMixture,
-    rows: Rows,
+    rows: Measurements,
     cells: Cells,
     members: Members,
-    limits: tuple[Measure, simplex_qp.Rows] | None,
+    limits: tuple[Measure, Rows] | None,
     status: Array,
     max_order: Array,
 ) -> Fit:
     dtype = template.total.dtype
 
-    def one_lane(rows: Rows, cells: Cells, members: Members, limits: Any) -> Any:
+    def one_lane(rows: Measurements, cells: Cells, members: Members, limits: Any) -> Any:
         atoms, solved = members.atoms(), jnp.int32(Status.OK)
         order = _order_needed(atoms, members, cells)
         if limits is not None:
@@ -112,11 +110,12 @@ def _finish(
     return dataclasses.replace(fit, boundary_mass=zeros)
 
 
-def _log_likelihoods(atoms: Atoms, rows: Rows) -> Array:
+def _log_likelihoods(atoms: Atoms, rows: Measurements) -> Array:
     if rows.counts is None:
         return log_density(atoms, rows.values)
-    normal = atoms.location, atoms.spread
-    return infer_shares(rows.counts, atoms.weights, atoms.concentration, normal)[0]
+    return infer_shares(
+        rows.counts, atoms.weights, atoms.concentration, (atoms.location, atoms.spread)
+    )[0]
 
 
 def _order_needed(atoms: Atoms, members: Members, cells: Cells) -> Array:

@@ -1,5 +1,6 @@
 """The density where the rows say nothing: past their last finite end, or outside their windows."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -72,14 +73,20 @@ def _log_survivals(probabilities: Array, silent: Array) -> Array:
     return jnp.log(jnp.where(silent, relative + 1e-30, 1))
 
 
+def _with_hazard(probabilities: Array, silent: Array, factors: Array) -> Array:
+    """With the hazard in each side's `silent` cells times a factor, and their total kept."""
+    shapes = probabilities * jnp.exp((factors - 1) * _log_survivals(probabilities, silent))
+    return _reshape_tails(probabilities, shapes, silent)
+
+
 def surprised(probabilities: Array, quiet: Array, surprise: Array) -> Array:
     """With each open tail's hazard, and the mass that truncation hid, times lognormal factors.
 
     `quiet` is from `silent_cells`. The likelihood does not change.
     """
     (silent, hidden), factors = quiet, jnp.exp(_SURPRISE * surprise)[..., None]
-    shapes = probabilities * jnp.exp((factors[0] - 1) * _log_survivals(probabilities, silent))
-    return _reshape_tails(probabilities, shapes, silent) * jnp.where(hidden, factors[1], 1).prod(0)
+    varied = _with_hazard(probabilities, silent, factors[0])
+    return varied * jnp.where(hidden, factors[1], 1).prod(0)
 
 
 def bend_open_tails(weights: Array, places: Array, rows: Rows, openness: Openness) -> Array:
@@ -93,9 +100,8 @@ def bend_open_tails(weights: Array, places: Array, rows: Rows, openness: Opennes
     silent = SIDES[:, None] * (places - openness.starts[:, None]) > 0
     silent = jnp.pad(silent, [(0, 0), (0, len(weights) - len(places))])
     for side in np.eye(2, dtype=bool):
-        own = silent & side[:, None]
-        logs = np.expm1(_SURPRISE * _SCORES)[:, None, None] * _log_survivals(weights, own)
-        each = jax.vmap(_reshape_tails, (None, 0, None))(weights, weights * jnp.exp(logs), own)
+        vary = functools.partial(_with_hazard, weights, silent & side[:, None])
+        each = jax.vmap(vary)(jnp.exp(_SURPRISE * _SCORES))
         levels = each @ rows.matrix.T
         gaps = jnp.clip(levels, rows.lower, rows.upper) - levels
         costs = (_SCORES**2 + openness.size * jnp.sum(gaps**2 / variances, axis=1)) / 2

@@ -10,7 +10,7 @@ from jax import Array
 from jaxbern.data.observed.below_limit import BelowLimit
 from jaxbern.data.observed.counts import Counts
 from jaxbern.data.shares import to_shares
-from jaxbern.data.weights import pad_sample
+from jaxbern.data.weights import capacity
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.lanes import numpy_or_lanes
@@ -19,7 +19,7 @@ _FEWEST_ROWS = 64
 """A plain call pads a smaller sample, so that all such share one compilation."""
 
 
-class Rows(NamedTuple):
+class Measurements(NamedTuple):
     values: Numbers
     """The compositions, or else typical ones."""
     mass: Numbers
@@ -40,29 +40,31 @@ class Rows(NamedTuple):
             return jnp.isfinite(self.ceilings)
         return self.absent | (self.counts is not None)
 
-    def take(self, places: np.ndarray) -> "Rows":
-        return Rows(*(None if each is None else each[places] for each in self))
+    def take(self, places: np.ndarray) -> "Measurements":
+        return Measurements(*(None if each is None else each[places] for each in self))
 
-    def padded(self) -> "Rows":
+    def padded(self) -> "Measurements":
         if is_traced(self):
             return self
-        mass = pad_sample(self, _FEWEST_ROWS).mass
-        return self.take(np.arange(len(mass)).clip(max=len(self.mass) - 1))._replace(mass=mass)
+        count = len(self.mass)
+        places = np.arange(capacity(max(count, _FEWEST_ROWS)))
+        copies = self.take(places.clip(max=count - 1))
+        return copies._replace(mass=copies.mass * (places < count))
 
-    def merged(self) -> "Rows":
+    def merged(self) -> "Measurements":
         """With equal counts as one row, if they are concrete. Small totals repeat very often."""
         if self.counts is None or is_traced(self):
             return self
-        _, firsts, places = np.unique(self.counts, True, True, axis=0)
+        _, firsts, places = np.unique(self.counts, return_index=True, return_inverse=True, axis=0)
         return self.take(firsts)._replace(mass=np.bincount(places.ravel(), self.mass)).padded()
 
 
-def read_rows(problem: SimplexProblem) -> Rows:
+def read_measurements(problem: SimplexProblem) -> Measurements:
     observed, (values, mass, *_) = problem.observations, to_shares(problem.sample)
     ceilings = observed.log_ceilings(values) if isinstance(observed, BelowLimit) else None
     counts = observed.table if isinstance(observed, Counts) else None
     mass = mass if counts is None else _if_counted(mass, counts)
-    return Rows(values, mass, ceilings, counts).padded()
+    return Measurements(values, mass, ceilings, counts).padded()
 
 
 @numpy_or_lanes

@@ -34,6 +34,10 @@ from jaxbern.polynomials.closure import close
 from jaxbern.polynomials.elevation import elevate
 from jaxbern.polynomials.lattices import lattice
 from jaxbern.polynomials.operators import bernstein_operator, simplex_operator
+from jaxbern.regression.head import Head
+from jaxbern.regression.model import Regression
+from jaxbern.regression.reading import density_head
+from jaxbern.regression.regress import regress
 from jaxbern.studies.results import Comparison, Study
 from jaxbern.studies.simulation import load_study, simulate
 from jaxbern.studies.untraced import Untraced
@@ -56,11 +60,13 @@ __all__ = [
     "DirichletMixture",
     "Expectation",
     "Fit",
+    "Head",
     "Increasing",
     "Mean",
     "Posterior",
     "Prior",
     "Quantile",
+    "Regression",
     "Simplex",
     "SimplexBernstein",
     "Status",
@@ -74,6 +80,7 @@ __all__ = [
     "bootstrap",
     "cdf_basis",
     "close",
+    "density_head",
     "elevate",
     "fit",
     "fit_path",
@@ -86,6 +93,7 @@ __all__ = [
     "plot",
     "project_weights",
     "reachable_means",
+    "regress",
     "sample_logits",
     "sample_posterior",
     "simplex_basis",

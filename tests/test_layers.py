@@ -17,6 +17,7 @@ LAYERS = [
     "methods",
     "fitting",
     "bayes",
+    "regression",
     "studies",
     "plotting",
     "sklearn",

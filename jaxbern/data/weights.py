@@ -28,19 +28,19 @@ def read_weights(x: Any, rows: int, counts: Any, sample_weight: Any) -> list[Num
         values = None if column is None else read_column(column, name)
         if values is not None and len(values) != rows:
             raise ValueError(f"{name} has {len(values):,} rows, but x has {rows:,}.")
-        if _labelled_differently(x, column):
-            raise ValueError(
-                f"{name} has the row labels of x in another order. Reindex it to match x, "
-                "or pass .to_numpy() to pair the rows by position."
-            )
+        require_aligned(x, column, name)
         columns.append(values)
     return columns
 
 
-def _labelled_differently(x: Any, column: Any) -> bool:
-    if not (has_index(x) and has_index(column)):
-        return False
-    return not x.index.equals(column.index) and bool(x.index.isin(column.index).all())
+def require_aligned(x: Any, other: Any, name: str) -> None:
+    """Refuse pandas rows that position and label would pair differently."""
+    labelled = has_index(x) and has_index(other)
+    if labelled and not x.index.equals(other.index) and x.index.isin(other.index).all():
+        raise ValueError(
+            f"{name} has the row labels of x in another order. Reindex it to match x, "
+            "or pass .to_numpy() to pair the rows by position."
+        )
 
 
 def row_masses(

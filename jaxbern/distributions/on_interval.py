@@ -128,6 +128,19 @@ class IntervalMixture(Mixture):
             self._expect(function) if self._masses is None else self._masses.expect(self, function)
         )
 
+    @functools.partial(jax.jit, static_argnames="shape")
+    def _sample_by_parts(self, key: Array, shape: tuple[int, ...]) -> Array:
+        """For `sample`, where a draw of the continuous part costs much less than a quantile."""
+        first, second = jax.random.split(key)
+        draws = self._sample(first, shape)
+        if self._masses is None:
+            return draws
+        values, probabilities, _ = self._masses
+        uniform = jax.random.uniform(second, (*draws.shape, 1), draws.dtype)
+        ends = jnp.cumsum(probabilities, axis=-1)
+        on_mass = (ends - probabilities <= uniform) & (uniform < ends)
+        return jnp.where(on_mass.any(axis=-1), jnp.sum(values * on_mass, axis=-1), draws)
+
     def _all_moments(self) -> tuple[Array, Array]:
         return self._moments() if self._masses is None else self._masses.moments(self)
 

@@ -25,12 +25,12 @@ def read_labelled(
     If `value` has labels and some are `wanted`, the result has those parts, in that order.
     `fill` stands for a wanted part that is left out.
     """
-    if type(value) in (list, tuple) and value and _keys(value[0]):
+    if type(value) in (list, tuple) and value and keys_of(value[0]):
         wanted = read_labelled(value[0], name, wanted)[1]
         rows = [read_labelled(row, name, wanted)[0] for row in value]
         return namespace(rows).stack(rows), wanted
     value = value._asdict() if hasattr(value, "_asdict") else value
-    keys = _keys(value)
+    keys = keys_of(value)
     if not keys:
         return as_numbers(value, name), wanted
     labels = as_labels(keys, name)
@@ -56,7 +56,7 @@ def read_labelled(
 
 
 def has_labels(value: Any) -> bool:
-    return bool(_keys(value))
+    return bool(keys_of(value))
 
 
 def has_index(value: Any) -> bool:
@@ -74,7 +74,7 @@ def as_labels(keys: Any, name: str) -> tuple[str, ...]:
 
 def labelled_like(original: Any, values: Numbers, extra_label: str) -> Any:
     """`values` in the container of `original`, or None if that has no labels."""
-    keys = _keys(original)
+    keys = keys_of(original)
     if not keys or isinstance(original, tuple):
         return None
     if values.shape[-1] > len(keys):
@@ -90,7 +90,7 @@ def labelled_like(original: Any, values: Numbers, extra_label: str) -> Any:
     return narwhals.from_dict(columns, backend=narwhals.get_native_namespace(original)).to_native()
 
 
-def _keys(value: Any) -> list[Any]:
+def keys_of(value: Any) -> list[Any]:
     if isinstance(value, Mapping) or has_index(value):
         return list(value.keys())
     if is_into_dataframe(value):

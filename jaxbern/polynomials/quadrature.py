@@ -39,6 +39,13 @@ def unit_rule(deep: bool = False) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([nodes, 1 - nodes[::-1]]), np.concatenate([weights, weights[::-1]])
 
 
+def normal_rule(dtype: np.dtype, axes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The trapezoid rule for a standard normal variable, with so many more axes of length 1."""
+    nodes = np.linspace(-7, 7, 57).reshape(-1, *[1] * axes)
+    heights = np.exp(-(nodes**2) / 2)
+    return nodes.astype(dtype), (heights / heights.sum()).astype(dtype)
+
+
 def divergence(terms: Numbers) -> Numbers:
     """0 if the deep rule's `terms`, on the first axis, die away at both ends; or else their limit.
 

@@ -11,17 +11,14 @@ from jax.scipy.special import ndtr
 from jax.typing import ArrayLike
 
 from jaxbern.distributions.beta_mixture import BetaMixture
-from jaxbern.distributions.dirichlets import choose_atoms
+from jaxbern.distributions.normal_mixture import LOG_ROOT_TAU, draw_normals
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.meshes import scan
 from jaxbern.polynomials.points import Point
+from jaxbern.polynomials.quadrature import normal_rule
 
 _ATOMS_AT_ONCE = 32
 """Memory then does not grow with the number of atoms."""
-
-_NODES = np.linspace(-7, 7, 57)
-_MASSES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
-"""The trapezoid rule for a standard normal variable."""
 
 
 @entry_point
@@ -33,15 +30,7 @@ class PartMixture(BetaMixture):
     scale: Array
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        first, second = jax.random.split(key)
-        draws = self._sample(first, tuple(sample_shape))
-        if self._masses is None:
-            return draws
-        values, probabilities, _ = self._masses
-        uniform = jax.random.uniform(second, (*draws.shape, 1), draws.dtype)
-        ends = jnp.cumsum(probabilities, axis=-1)
-        on_mass = (ends - probabilities <= uniform) & (uniform < ends)
-        return jnp.where(on_mass.any(axis=-1), jnp.sum(values * on_mass, axis=-1), draws)
+        return self._sample_by_parts(key, tuple(sample_shape))
 
     def _split(self) -> tuple[BetaMixture, Array, Array]:
         """The mixture of the Beta atoms, their share, and the other atoms' weights."""
@@ -61,9 +50,7 @@ class PartMixture(BetaMixture):
         weights, location, scale = (
             jnp.moveaxis(each, -1, 0) for each in (self._split()[2], self.location, self.scale)
         )
-        z, masses = (
-            a.reshape(-1, *[1] * scale.ndim).astype(scale.dtype) for a in (_NODES, _MASSES)
-        )
+        z, masses = normal_rule(scale.dtype, scale.ndim)
         reach = -np.log(np.finfo(scale.dtype).tiny) - 1
         logits = jnp.clip(location + scale * z, -reach, reach)
         values = function(Point(jax.nn.sigmoid(logits), jax.nn.sigmoid(-logits)))
@@ -87,9 +74,7 @@ class PartMixture(BetaMixture):
 
     def _evaluate(self, point: Point, in_logs: bool) -> Array:
         tiny = np.finfo(point.lower.dtype).tiny
-        jacobian = (
-            sum(jnp.log(jnp.maximum(each, tiny)) for each in point) + np.log(2 * np.pi).item() / 2
-        )
+        jacobian = sum(jnp.log(jnp.maximum(each, tiny)) for each in point) + LOG_ROOT_TAU
 
         def add(logs: Array, weights: Array, z: Array, scale: Array) -> Array:
             each = jnp.log(weights + tiny) - jnp.log(scale) - z**2 / 2
@@ -117,14 +102,9 @@ class PartMixture(BetaMixture):
         return scan(step, total, atoms)[0]
 
     def _unit_sample(self, key: Array, shape: tuple[int, ...]) -> Point:
-        keys, (betas, share, weights) = jax.random.split(key, 4), self._split()
+        keys, (betas, share, weights) = jax.random.split(key, 3), self._split()
         own = betas._unit_sample(keys[0], shape)
-        chosen = choose_atoms(keys[1], weights, int(np.prod(shape)))
-        location, scale = (
-            jnp.moveaxis(jnp.take_along_axis(each, chosen, -1), -1, 0).reshape(own.lower.shape)
-            for each in (self.location, self.scale)
-        )
-        logits = location + scale * jax.random.normal(keys[2], scale.shape, scale.dtype)
-        is_normal = jax.random.uniform(keys[3], scale.shape, scale.dtype) >= share
+        logits = draw_normals(keys[1], weights, self.location, self.scale, shape)
+        is_normal = jax.random.uniform(keys[2], logits.shape, logits.dtype) >= share
         others = Point(jax.nn.sigmoid(logits), jax.nn.sigmoid(-logits))
         return jax.tree.map(lambda *pair: jnp.where(is_normal, *pair), others, own)

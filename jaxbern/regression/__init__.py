@@ -1,0 +1,1 @@
+"""Densities that change with covariates."""

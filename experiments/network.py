@@ -12,7 +12,7 @@ from scipy import stats
 import jaxbern as jb
 from experiments.figures import parse, save
 
-ORDER, HIDDEN, ROWS, BATCH = 24, 16, 4000, 250
+HIDDEN, ROWS, BATCH = 16, 4000, 100
 
 
 def true_mean(covariate):
@@ -25,25 +25,21 @@ def truth(covariate):
     return stats.beta(size * true_mean(covariate), size * (1 - true_mean(covariate)))
 
 
-def density(layers, covariate, mean):
+def density(head, layers, covariate):
     hidden = jnp.tanh((covariate[:, None] - 0.5) * layers["slopes"] + layers["offsets"])
-    logits = jb.softmax_weights(hidden @ layers["output"], (0, 1), jb.Mean(mean), log=True)
-    return jb.Bernstein(logits=logits)
+    return head(hidden @ layers["output"], mean=true_mean(covariate))
 
 
-def loss(layers, covariate, mean, y):
-    logs = density(layers, covariate, mean).log_prob(y)
-    # A row whose mean is out of reach has NaN weights and no gradient. It is left out.
-    return -jnp.mean(logs, where=jnp.isfinite(logs))
+def train(head, data, steps, rng):
+    def loss(layers, covariate, y):
+        return -density(head, layers, covariate).log_prob(y).mean()
 
-
-def train(data, steps, rng):
     layers = {
         "slopes": jnp.asarray(3 * rng.normal(size=HIDDEN)),
         "offsets": jnp.asarray(rng.normal(size=HIDDEN)),
-        "output": jnp.zeros((HIDDEN, ORDER)),
+        "output": jnp.zeros((HIDDEN, head.size)),
     }
-    optimizer = optax.adam(optax.cosine_decay_schedule(0.03, steps))
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.01, steps))
 
     def step(carry, rows):
         layers, state = carry
@@ -52,7 +48,6 @@ def train(data, steps, rng):
         return (optax.apply_updates(layers, update), state), None
 
     batches = rng.integers(ROWS, size=(steps, BATCH))
-    batches[:, 0] = 0
     return jax.lax.scan(step, (layers, optimizer.init(layers)), batches)[0][0]
 
 
@@ -62,15 +57,12 @@ def main():
     arguments = parse(parser, "network")
     rng = np.random.default_rng(0)
     covariate = rng.random(ROWS)
-    means = true_mean(covariate)
-    means[0] = 0.999
-    least, most = jb.reachable_means(ORDER, (0, 1))
-    print(f"Order {ORDER} reaches means from {least:.2f} to {most:.2f}. Each batch asks for 0.999.")
-    data = [jnp.asarray(a) for a in (covariate, means, truth(covariate).rvs(random_state=rng))]
-    layers = train(data, arguments.steps, rng)
+    y = truth(covariate).rvs(random_state=rng)
+    head = jb.density_head(y, support=(0, 1))
+    layers = train(head, (jnp.asarray(covariate), jnp.asarray(y)), arguments.steps, rng)
 
     shown, grid = np.array([0.1, 0.5, 0.9]), np.linspace(0.001, 0.999, 500)[:, None]
-    learned = density(layers, jnp.asarray(shown), true_mean(shown))
+    learned = density(head, layers, shown)
     heights, true_heights = learned.pdf(grid), truth(shown).pdf(grid)
     print("covariate  prescribed mean  mean      absolute error")
     for row in zip(shown, learned.mean, np.abs(heights - true_heights).mean(axis=0), strict=True):

@@ -42,7 +42,11 @@ def ngboost(y, frame, support, family="Normal"):
     design, held = design_of(frame), np.random.default_rng(0).permutation(len(y)) % 5 == 0
     x = design(frame)[:, 1:]
     model = NGBRegressor(
-        getattr(distns, family), n_estimators=1000, learning_rate=0.03, verbose=False, random_state=0
+        getattr(distns, family),
+        n_estimators=1000,
+        learning_rate=0.03,
+        verbose=False,
+        random_state=0,
     )
     model.fit(x[~held], y[~held], x[held], y[held], early_stopping_rounds=30)
     return lambda new: model.pred_dist(design(new)[:, 1:], model.best_val_loss_itr + 1).dist

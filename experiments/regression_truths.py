@@ -77,7 +77,11 @@ def draw(truth, rows, seed):
     """The response, its covariates, and its distributions."""
     x = np.random.default_rng(seed).random((rows, truth.covariates))
     given = truth.given(*x.T)
-    return np.asarray(given.sample(jax.random.key(seed)), float), pd.DataFrame(x).add_prefix("x"), given
+    return (
+        np.asarray(given.sample(jax.random.key(seed)), float),
+        pd.DataFrame(x).add_prefix("x"),
+        given,
+    )
 
 
 def divergence(method, truth, rows, seed):

@@ -1,4 +1,4 @@
-"""`BernsteinDensity`, for scikit-learn."""
+"""`BernsteinDensity` and `DensityRegressor`, for scikit-learn."""
 
 from typing import Any, Self
 
@@ -6,6 +6,8 @@ import jax
 import numpy as np
 
 from jaxbern.constraints.constraint import Constraints
+from jaxbern.data.compositions import has_parts
+from jaxbern.data.observed.observations import Observations
 from jaxbern.data.ties import MassChoice
 from jaxbern.data.weights import read_column
 from jaxbern.domains.reading import BaseChoice, Support
@@ -13,13 +15,15 @@ from jaxbern.fitting.fits import fit
 from jaxbern.methods.table import MethodName
 from jaxbern.numerics.arrays import as_size
 from jaxbern.numerics.entry import entry_point
-from jaxbern.numerics.frames import Table
+from jaxbern.numerics.frames import Table, has_labels
 from jaxbern.polynomials.closure import sums_to
+from jaxbern.regression.regress import regress
+from jaxbern.regression.training import FOLDS
 
 try:
-    from sklearn.base import BaseEstimator, DensityMixin
+    from sklearn.base import BaseEstimator, DensityMixin, RegressorMixin
     from sklearn.utils import check_random_state
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
     raise ImportError(
         'jaxbern.sklearn needs scikit-learn: pip install "jaxbern[sklearn]"'
@@ -76,8 +80,72 @@ class BernsteinDensity(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Shape `(n_samples, n_features_in_)`. Compositions have the data's total."""
         check_is_fitted(self)
-        key = jax.random.key(check_random_state(random_state).randint(2**31))
-        draws = self.density_.sample(key, (as_size(n_samples, "number of samples", 0, 10**9),))
-        total = np.asarray(getattr(self.density_, "total", 1.0), draws.dtype)
-        scale = 1 if sums_to(total, 1) else total
-        return np.asarray(draws).reshape(n_samples, self.n_features_in_) * scale
+        shape = (as_size(n_samples, "number of samples", 0, 10**9),)
+        draws = _in_units(self.density_, self.density_.sample(_key(random_state), shape))
+        return draws.reshape(n_samples, self.n_features_in_)
+
+
+@entry_point
+class DensityRegressor(RegressorMixin, BaseEstimator):
+    """`jaxbern.regress`, as a regressor whose `predict` is the conditional mean.
+
+    A `y` of several columns holds compositions. A data frame may have categories.
+
+    Args:
+        support: as for `fit`.
+        random_state: draws the folds and the networks' start.
+
+    Attributes:
+        regression_: the `Regression`.
+
+    Example:
+        >>> from jaxbern.sklearn import DensityRegressor
+        >>> rng = np.random.default_rng(0)
+        >>> dose = rng.uniform(1, 5, (200, 1))
+        >>> model = DensityRegressor((0, np.inf)).fit(dose, rng.gamma(4, dose[:, 0] / 4))
+        >>> model.predict_density([[2.0], [4.0]]).icdf(0.5).round()
+        Array([2., 4.], dtype=float32)
+    """
+
+    def __init__(self, support: Support = None, random_state: Any = 0) -> None:
+        self.support, self.random_state = support, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Table | None = None) -> Self:
+        """`sample_weight` is relative, as survey weights are."""
+        if y is None:
+            raise ValueError("DensityRegressor requires y to be passed, but the target y is None.")
+        if not isinstance(y, Observations) and np.asarray(y).shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        options = {"sample_weight": sample_weight, "key": _key(self.random_state)}
+        X = self._validate(X, reset=True, ensure_min_samples=FOLDS)
+        self.regression_ = regress(y, X, self.support, progress=False, **options)
+        return self
+
+    def predict_density(self, X: Any) -> Any:
+        """A distribution with one batch entry for each row."""
+        check_is_fitted(self)
+        return self.regression_.predict(self._validate(X, reset=False))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The conditional means. Compositions have the data's total."""
+        density = self.predict_density(X)
+        return _in_units(density, density.mean)
+
+    def log_likelihood(self, X: Any, y: Any) -> float:
+        """The mean log-density of y. `score` is R², which judges only the mean."""
+        return float(np.mean(self.predict_density(X).log_prob(y if has_parts(y) else np.ravel(y))))
+
+    def _validate(self, X: Any, reset: bool, **limits: int) -> Any:
+        """A frame stays one, so that its categories are known and its columns matched by name."""
+        if not has_labels(X):
+            return validate_data(self, X, reset=reset, **limits)
+        return validate_data(self, X, skip_check_array=True) if reset else X
+
+
+def _key(random_state: Any) -> jax.Array:
+    return jax.random.key(check_random_state(random_state).randint(2**31))
+
+
+def _in_units(density: Any, shares: jax.Array) -> np.ndarray:
+    total = np.asarray(getattr(density, "total", 1.0), shares.dtype)[..., None]
+    return np.asarray(shares) * np.where(sums_to(total, 1), 1, total)

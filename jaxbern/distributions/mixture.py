@@ -9,7 +9,7 @@ from jax import Array
 from jaxtyping import Float
 from numpyro.distributions import Distribution
 
-from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.arrays import is_traced, take_batch
 from jaxbern.polynomials.horner import Polynomial
 
 
@@ -56,6 +56,12 @@ class Mixture(Distribution):
     def logits(self) -> Float[Array, "*batch components"]:
         """The logarithms of the weights."""
         return self._values if self._in_logs else jnp.log(self._values)
+
+    def __getitem__(self, index: Any) -> Self:
+        """Some of a batch of densities, chosen as from an array of the batch's shape."""
+        if not self.batch_shape:
+            raise TypeError("This is one density, and not a batch that can be indexed.")
+        return take_batch(self, self.batch_shape, index)
 
     def __repr__(self) -> str:
         name = type(self).__name__

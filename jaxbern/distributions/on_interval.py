@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 from numpyro.distributions import constraints
 
+from jaxbern.distributions import summaries
 from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.distributions.point_masses import PointMasses, read_point_masses
@@ -88,6 +89,30 @@ class IntervalMixture(Mixture):
     @property
     def variance(self) -> Float[Array, "*batch"]:
         return self._all_moments()[1]
+
+    @property
+    def mode(self) -> Float[Array, "*batch"]:
+        """Where the density of `continuous` is highest. Its derivative is 0."""
+        return summaries.find_mode(self.continuous)
+
+    def count_modes(self, dip: float = 0.05) -> Array:
+        """How many peaks `continuous` has between its 0.1% and 99.9% quantiles.
+
+        Two peaks are apart if the density between them falls by `dip` times the height that it
+        exceeds in a tenth of its draws.
+        """
+        return summaries.count_modes(self.continuous, dip)
+
+    def entropy(self) -> Float[Array, "*batch"]:
+        """The differential entropy of `continuous`, in nats."""
+        return summaries.entropy(self.continuous)
+
+    def tail_mean(self, q: ArrayLike, upper: bool = True) -> Array:
+        """The mean of the share 1 - q of the distribution that lies beyond its quantile q.
+
+        This is the expected shortfall. Unless `upper`, it is that of the share q below.
+        """
+        return summaries.tail_mean(self, self._read(q), bool(upper))
 
     def pdf(self, value: ArrayLike) -> Array:
         """The density: 0 outside the support, NaN at NaN. At a point mass, its probability."""

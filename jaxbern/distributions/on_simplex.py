@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 from numpyro.distributions import constraints
 
-from jaxbern.distributions import dirichlets, regions
+from jaxbern.distributions import dirichlets, regions, summaries
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.distributions.on_interval import IntervalMixture
 from jaxbern.distributions.parameters import as_leaf, normalise, not_positive
@@ -83,6 +83,15 @@ class SimplexMixture(Mixture):
     def variation_matrix(self) -> Float[Array, "*batch parts parts"]:
         """Entry (i, j) is the variance of log(Y_i / Y_j)."""
         return dirichlets.variation(self.weights, self.concentration)
+
+    @property
+    def mode(self) -> Float[Array, "*batch parts"]:
+        """Where the density of `continuous` is highest, by ascent from the best of some draws."""
+        return summaries.find_simplex_mode(self.continuous)
+
+    def entropy(self) -> Float[Array, "*batch"]:
+        """The differential entropy of `continuous`, in nats, by the rule of `expect`."""
+        return summaries.entropy(self.continuous)
 
     def pdf(self, value: Any) -> Array:
         """The density on the unit simplex, with respect to all the parts but the last.

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace
+from jaxbern.numerics.arrays import Numbers, as_scalar, is_traced, namespace, take_batch
 from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.records import Record
 from jaxbern.numerics.status import Status
 
 _POINTWISE_MARGIN = 1.1
@@ -22,6 +23,7 @@ class Draws:
     """What a posterior and a bootstrap share. Results begin with the batch axes of `draws`."""
 
     draws: Any
+    density: Any
     status: Array
 
     @property
@@ -53,10 +55,34 @@ class Draws:
         """The central interval of an array-valued function of the density."""
         return central_interval(self._pooled(self.apply(function)), level)
 
+    def difference(
+        self, other: "Draws", points: Any, level: float = 0.95, simultaneous: bool = False
+    ) -> tuple[Array, Array]:
+        """Lower and upper bounds for this density less `other`, which is of an independent sample."""
+        if not isinstance(other, Draws):
+            raise ValueError(f"other must be a Posterior or a Bootstrap, not {other!r}.")
+        own, theirs = (each._pooled(each.pdf(points)) for each in (self, other))
+        # Equal keys give both sides the same noise, so equal places must not be paired.
+        turns = np.arange(max(len(own), len(theirs)))
+        gaps = own[turns % len(own)] - theirs[(turns + len(theirs) // 2 + 1) % len(theirs)]
+        return central_interval(gaps, level, simultaneous)
+
+    def marginal(self, part: Any) -> "Draws":
+        """The draws of one part of a composition, or of several, with their own bands and plot."""
+        if not self._single().draws.event_shape:
+            raise ValueError("marginal is for compositions, and this is one variable.")
+        return Marginal(self.draws.marginal(part), self.density.marginal(part), self.status)
+
+    def mode_probabilities(self, dip: float = 0.05) -> Array:
+        """The share of draws with each number of modes, indexed by it. See `count_modes`."""
+        if self.draws.event_shape:
+            raise ValueError("Modes are counted for one variable. Take a marginal first.")
+        counts = self._pooled(self.apply(lambda density: density.count_modes(dip)))
+        return jnp.bincount(counts) / len(counts)
+
     def __getitem__(self, index: int) -> Self:
         """One of the results that `vmap` returned."""
-        np.broadcast_to(0, self.status.shape)[index]
-        return jax.tree.map(lambda leaf: leaf[index], self)
+        return take_batch(self, self.status.shape, index)
 
     def _pooled(self, values: Array) -> Array:
         return lax.collapse(values, 0, len(self.draws.batch_shape))
@@ -65,6 +91,17 @@ class Draws:
         if self.status.ndim:
             raise ValueError("This is a batch of results. Index it, or use jax.vmap.")
         return self
+
+
+class Marginal(Record, Draws):
+    """What `Draws.marginal` returns."""
+
+    draws: Any
+    density: Any
+    status: Array
+
+    def __repr__(self) -> str:
+        return f"Marginal({self.draws})"
 
 
 def at_points(density: Any, method: str, points: Any) -> Array:
@@ -97,7 +134,7 @@ def central_interval(
     A simultaneous band is the narrowest between matching order statistics that holds `level` of the
     draws at every point at once (Besag, Green, Higdon & Mengersen 1995).
     """
-    level = _read_level(level)
+    level = read_level(level)
     xp = namespace(values, level)
     values = xp.asarray(values)
     if not simultaneous:
@@ -122,7 +159,7 @@ def studentised_band(heights: Numbers, level: Any, simultaneous: bool) -> tuple[
     It is a multiple of their deviation above the mean, and of that below. On the cube root, a
     count's noise is nearly normal. Unlike `central_interval`, it rests on no few extreme draws.
     """
-    level = _read_level(level)
+    level = read_level(level)
     xp = namespace(heights, level)
     roots = xp.cbrt(xp.asarray(heights))
     centre, info = roots.mean(axis=0), np.finfo(roots.dtype)
@@ -140,7 +177,7 @@ def studentised_band(heights: Numbers, level: Any, simultaneous: bool) -> tuple[
     return jnp.asarray(lower**3), jnp.asarray(upper**3)
 
 
-def _read_level(level: Any) -> Numbers:
+def read_level(level: Any) -> Numbers:
     level = as_scalar(level, "level")
     if not is_traced(level) and not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbern.distributions.mixture import Mixture
 from jaxbern.methods.smooth.check import Misfit
-from jaxbern.numerics.arrays import as_numbers, is_traced
+from jaxbern.numerics.arrays import as_numbers, is_traced, take_batch
 from jaxbern.numerics.derivatives import gate
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
@@ -75,12 +75,7 @@ class Fit:
         return best
 
     def __getitem__(self, index: Any) -> "Fit":
-        # NumPy checks the index; JAX would clamp it, and iteration would never end.
-        if not is_traced(index):
-            np.broadcast_to(0, self.status.shape)[index]
-        positions = jnp.arange(self.status.size).reshape(self.status.shape)[index]
-        axes = self.status.ndim
-        return jax.tree.map(lambda a: a.reshape(self.status.size, *a.shape[axes:])[positions], self)
+        return take_batch(self, self.status.shape, index)
 
     def __repr__(self) -> str:
         if is_traced(self) or not hasattr(self.status, "shape"):

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import math
 import numbers
 import operator
 from types import ModuleType
@@ -77,6 +78,14 @@ def shifted(values: jax.Array, offsets: np.ndarray) -> jax.Array:
     padded = jnp.concatenate([before, values, after], axis=-1)
     starts = reach + offsets.clip(-reach, reach)
     return jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(padded, start, count, -1))(starts)
+
+
+def take_batch[Tree](tree: Tree, shape: tuple[int, ...], index: Any) -> Tree:
+    """Each leaf, indexed on its leading axes, which have this `shape`."""
+    # NumPy checks a concrete index. JAX would clamp it, and iteration would never end.
+    size = math.prod(shape)
+    places = namespace(index).arange(size).reshape(shape)[index]
+    return jax.tree.map(lambda a: a.reshape(size, *a.shape[len(shape) :])[places], tree)
 
 
 def as_numbers(value: Any, name: str) -> Numbers:

@@ -14,29 +14,34 @@ from jaxbern.methods.problem import require_exact
 from jaxbern.methods.smooth.evidence import self_consistent
 from jaxbern.methods.smooth.pilot import cover_bins
 from jaxbern.plotting.canvas import DATA_COLOUR
+from jaxbern.plotting.curves import Axis
 
 _MOST_BINS = 40
 """With narrower bins, the histogram of interval-censored rows is mostly spikes."""
 
 
-def draw_observed(ax: Any, density: Any, rows: Observations) -> None:
+def draw_observed(
+    ax: Any, axis: Axis, density: Any, rows: Observations, counts: Any, sample_weight: Any
+) -> None:
     """The likeliest histogram, as far as the finite ends go. It owes nothing to the density but its
     scale under truncation, which the rows cannot give."""
     low, high = support_of(density)
-    problem = read_problem(rows, (float(np.nanmin(low)), float(np.nanmax(high))))
+    problem = read_problem(
+        rows, (float(np.nanmin(low)), float(np.nanmax(high))), (), counts, sample_weight
+    )
     require_exact(problem, "plot", Censored, remedy="Plot their typical_values")
     read: Any = problem.observations
     lower, upper = (np.asarray(end, float) for end in (read.lower, read.upper))
     mass = np.ones(len(lower)) if problem.sample.mass is None else problem.sample.mass
     ends = np.r_[lower[mass > 0], upper[mass > 0]]
-    edges = np.unique(ends[np.isfinite(ends)])
+    edges = np.unique(ends[np.isfinite(ends) & ((ends > 0) | (not axis.log))])
     count = int(np.clip(2 * mass.sum() ** (1 / 3), 5, _MOST_BINS))
     if not isinstance(rows, Binned) and len(edges) > count:
-        edges = np.linspace(edges[0], edges[-1], count + 1)
+        edges = (np.geomspace if axis.log else np.linspace)(edges[0], edges[-1], count + 1)
 
     exact = lower == upper
     on_mass = exact & np.isin(read.lower, np.asarray(masses_of(density)[0]))
-    counts = np.pad(
+    inside = np.pad(
         np.histogram(lower[exact & ~on_mass], edges, weights=mass[exact & ~on_mass])[0], 1
     )
     spans, seen = Spans(lower[~exact], upper[~exact], mass[~exact]), 1.0
@@ -47,6 +52,6 @@ def draw_observed(ax: Any, density: Any, rows: Observations) -> None:
     with jax.enable_x64():
         # The rows on point masses make one more bin, which is not drawn.
         cover = np.column_stack([cover_bins(spans, edges, (-np.inf, np.inf)), spans.mass < 0])
-        shares = np.asarray(self_consistent(np.append(counts, mass @ on_mass), cover, spans.mass))
-    heights = float(seen) * shares[1:-2] / np.diff(edges)
+        shares = np.asarray(self_consistent(np.append(inside, mass @ on_mass), cover, spans.mass))
+    heights = float(seen) * shares[1:-2] / np.diff(axis.even(edges))
     ax.stairs(heights, edges, fill=True, color=DATA_COLOUR, zorder=0)

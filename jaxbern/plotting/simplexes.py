@@ -1,4 +1,4 @@
-"""Densities of compositions: in a triangle, or as a grid of parts and pairs."""
+"""Densities of three parts, in a triangle."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,22 +6,35 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbern.fitting.draws import Draws, at_points
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import read_labelled
-from jaxbern.plotting.canvas import add_legend, name_axes
-from jaxbern.plotting.curves import draw_curve
+from jaxbern.plotting.canvas import add_legend, draw_points, percentages
+from jaxbern.plotting.shown import Shown
 from jaxbern.polynomials.closure import close
 
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
-_MOST_POINTS = 20_000
+_TICKS = np.arange(1, 5) / 5
+_STEPS = 140
+
+_FAINT_DRAWS = 25
+"""So many draws of a posterior or a bootstrap show how far the middle contour could move."""
 
 
 @entry_point
 def ternary(y: Any, labels: Sequence[str] | None = None) -> np.ndarray:
-    """Where `plot` draws compositions of three parts: shape `(..., 2)`, in any total.
+    """Where `plot` draws compositions of three parts, so that you can add to its triangle.
 
-    The parts' corners are (0, 0), (1, 0) and (1/2, sqrt(3)/2). With `labels`, such as a density's,
-    labelled columns are put in that order.
+    Args:
+        y: shape `(..., 3)`, in any total.
+        labels: such as a density's. Labelled columns are put in this order.
+
+    Returns:
+        Shape `(..., 2)`. The parts' corners are (0, 0), (1, 0) and (1/2, sqrt(3)/2).
+
+    Example:
+        >>> jb.ternary([50, 50, 0])
+        array([0.5, 0. ])
     """
     values = read_labelled(y, "y", None if labels is None else tuple(labels))[0]
     if values.shape[-1:] != (3,):
@@ -29,110 +42,90 @@ def ternary(y: Any, labels: Sequence[str] | None = None) -> np.ndarray:
     return np.asarray(close(values), float) @ _CORNERS
 
 
+def draw_frame(ax: Any, names: Sequence[str], unit: float) -> None:
+    """Each part's ticks lie on the side that leads anticlockwise to its corner. It is drawn once."""
+    if ax.findobj(lambda artist: artist.get_gid() == "triangle"):
+        return
+    ax.plot(*_CORNERS[[0, 1, 2, 0]].T, color="0.2", linewidth=1, gid="triangle")
+    for part, (name, corner) in enumerate(zip(names, _CORNERS, strict=True)):
+        for share in _TICKS:
+            far, near = np.roll([[share, 1 - share, 0], [share, 0, 1 - share]], part, 1) @ _CORNERS
+            outward = (near - far) / np.linalg.norm(near - far)
+            ax.plot(*np.c_[far, near], color="0.9", linewidth=0.6, zorder=0)
+            ax.plot(*np.c_[near, near + 0.015 * outward], color="0.2", linewidth=0.8)
+            tick = {"ha": "center", "va": "center", "fontsize": "small", "color": "0.3"}
+            ax.text(*near + 0.05 * outward, f"{unit * share:g}", **tick)
+        side = {"va": "top" if corner[1] == 0 else "bottom", "ha": "center"}
+        offset = 0, -8 if corner[1] == 0 else 6
+        ax.annotate(name, corner, offset, textcoords="offset points", parse_math=False, **side)
+    ax.set(aspect="equal", xlim=(-0.1, 1.1), ylim=(-0.1, 0.95))
+    ax.set_axis_off()
+
+
 def draw_triangle(
     ax: Any,
     density: Any,
-    rows: np.ndarray | None,
-    names: Sequence[str],
+    shown: Shown | None,
+    draws: Draws | None,
     probabilities: np.ndarray,
     **style: Any,
 ) -> None:
-    ax.plot(*_CORNERS[[0, 1, 2, 0]].T, color="0.2", linewidth=1)
-    for share in np.arange(1, 5) / 5:
-        for turn in range(3):
-            ends = np.roll([[share, 1 - share, 0], [share, 0, 1 - share]], turn, axis=1)
-            ax.plot(*(ends @ _CORNERS).T, color="0.9", linewidth=0.6, zorder=0)
-    for name, corner, offset in zip(names, _CORNERS, (-6, -6, 6), strict=True):
-        place = {
-            "ha": "center",
-            "va": "top" if offset < 0 else "bottom",
-            "textcoords": "offset points",
-        }
-        ax.annotate(name, corner, (0, offset), parse_math=False, **place)
-    contours = _draw_contours(ax, density, rows, _CORNERS, probabilities, 140, style)
-    ax.clabel(
-        contours, fmt=dict(zip(contours.levels, _percent(probabilities), strict=False)), fontsize=8
-    )
-    ax.set(aspect="equal", xlim=(-0.08, 1.08), ylim=(-0.08, 0.94))
-    ax.set_axis_off()
+    """The least regions that hold `probabilities`, which descend."""
+    from matplotlib.patheffects import withStroke
+
+    look = contour_style(ax, style)
+    if shown is not None:
+        draw_points(ax, shown.values @ _CORNERS, look["colors"][0], shown.mass)
+    density = density.continuous
+    # The grid is in the first part and the second's share of the rest, about where draws lie.
+    sample = np.asarray(density.sample(jax.random.key(0), (4000,)), float)
+    sticks = sample[:, 0], sample[:, 1] / np.maximum(sample[:, 1:].sum(axis=1), 1e-300)
+    first, share = np.meshgrid(*map(_around, sticks))
+    points = np.stack([first, (1 - first) * share, (1 - first) * (1 - share)], axis=-1)
+    places = np.moveaxis(points @ _CORNERS, -1, 0)
+    levels = rising(np.quantile(np.asarray(density.pdf(sample), float), 1 - probabilities))
+    contours = ax.contour(*places, np.asarray(density.pdf(points), float), levels, **look)
+    if draws is not None:
+        middle = probabilities[len(probabilities) // 2]
+        _draw_faint(ax, draws, points[::2, ::2], middle, look["colors"])
+    # Each label sits on its contour, at its own bearing from the middle of the sample.
+    centre, paths = np.median(sample @ _CORNERS, axis=0), contours.get_paths()
+    halo = {"path_effects": [withStroke(linewidth=3, foreground="white")], "fontsize": "small"}
+    for turn, (path, text) in enumerate(zip(paths, percentages(probabilities), strict=True)):
+        if len(path.vertices):
+            bearing = np.array([np.sin(turn), np.cos(turn)])
+            place = path.vertices[np.argmax((path.vertices - centre) @ bearing)]
+            ax.text(*place, text, ha="center", va="center", color=look["colors"][0], **halo)
     if "label" in style:
         add_legend(ax)
 
 
-def draw_grid(
-    axes: Any,
-    density: Any,
-    rows: np.ndarray | None,
-    names: Sequence[str],
-    probabilities: np.ndarray,
-    **style: Any,
+def _draw_faint(
+    ax: Any, draws: Draws, points: np.ndarray, probability: float, colours: Any
 ) -> None:
-    """Each part on the diagonal, and each pair below it."""
-    for (row, column), ax in np.ndenumerate(axes):
-        if column > row:
-            ax.set_axis_off()
-            continue
-        if column == row:
-            draw_curve(
-                ax, density.marginal(row), None if rows is None else rows[:, row], None, 0, **style
-            )
-            ax.set(ylabel="", yticks=[])
-        else:
-            pair = (
-                None
-                if rows is None
-                else np.c_[rows[:, [column, row]], 1 - rows[:, column] - rows[:, row]]
-            )
-            _draw_contours(
-                ax, density.marginal([column, row]), pair, np.eye(3, 2), probabilities, 50, style
-            )
-            ax.set_xlim(axes[column, column].get_xlim())
-        bottom = row == len(axes) - 1
-        ax.tick_params(labelbottom=bottom, labelleft=column == 0 < row, labelsize=8)
-        ax.locator_params("x", nbins=3)
-        name_axes(ax, names[column] if bottom else None, names[row] if column == 0 else None)
-    for row, column in zip(*np.tril_indices(len(axes), -1), strict=True):
-        axes[row, column].set_ylim(axes[row, row].get_xlim())
+    shape = draws.draws.batch_shape
+    chosen = np.linspace(0, np.prod(shape) - 1, _FAINT_DRAWS).astype(int)
+    some = draws.draws[np.unravel_index(chosen, shape)].continuous
+    places, areas = np.moveaxis(points @ _CORNERS, -1, 0), (1 - points[..., 0]).ravel()
+    for heights in np.asarray(at_points(some, "pdf", points), float):
+        masses = heights.ravel() * areas
+        level = np.quantile(heights.ravel(), 1 - probability, weights=masses, method="inverted_cdf")
+        ax.contour(*places, heights, [level], colors=colours, linewidths=0.5, alpha=0.25)
 
 
-def _percent(probabilities: np.ndarray) -> list[str]:
-    return [f"{100 * each:g}%" for each in probabilities]
-
-
-def _draw_contours(
-    ax: Any,
-    density: Any,
-    rows: np.ndarray | None,
-    corners: np.ndarray,
-    probabilities: np.ndarray,
-    steps: int,
-    style: dict[str, Any],
-) -> Any:
-    """The least regions that hold `probabilities`, which descend, of a density of three parts."""
-    if rows is not None:
-        shown = rows[:: -(-len(rows) // _MOST_POINTS)]
-        ax.scatter(
-            *(shown @ corners).T, s=np.clip(1500 / len(shown), 2, 12), color="0.45", linewidths=0
-        )
-    density = density.continuous
-    # The grid is in the first part and the second's share of the rest, about where draws lie.
-    draws = np.asarray(density.sample(jax.random.key(0), (4000,)), float)
-    sticks = draws[:, 0], draws[:, 1] / np.maximum(draws[:, 1:].sum(axis=1), 1e-300)
-    first, share = np.meshgrid(*(_around(each, steps) for each in sticks))
-    points = np.stack([first, (1 - first) * share, (1 - first) * (1 - share)], axis=-1)
-    heights = np.asarray(density.pdf(points), float)
-    levels = np.quantile(np.asarray(density.pdf(draws), float), 1 - probabilities)
-    levels *= 1 + 1e-9 * np.arange(len(levels))
-    place = np.moveaxis(points @ corners, -1, 0)
-    # An empty line reads the style as `Axes.plot` does, and stands for the contours in a legend.
+def contour_style(ax: Any, style: dict[str, Any]) -> dict[str, Any]:
+    """An empty line reads the style as `Axes.plot` does, and stands for the contours in a legend."""
     (line,) = ax.plot([], [], **style)
     look = {"linewidths": line.get_linewidth(), "linestyles": line.get_linestyle()}
-    return ax.contour(
-        *place, heights, levels, colors=[line.get_color()], alpha=line.get_alpha(), **look
-    )
+    return look | {"colors": [line.get_color()], "alpha": line.get_alpha()}
 
 
-def _around(values: np.ndarray, steps: int) -> np.ndarray:
+def rising(levels: np.ndarray) -> np.ndarray:
+    """Matplotlib refuses equal levels, which a flat density has."""
+    return levels * (1 + 1e-9 * np.arange(len(levels)))
+
+
+def _around(values: np.ndarray) -> np.ndarray:
     low, high = np.quantile(values, [0.002, 0.998])
     margin = 0.15 * (high - low)
-    return np.linspace(max(low - margin, 1e-6), min(high + margin, 1 - 1e-6), steps)
+    return np.linspace(max(low - margin, 1e-6), min(high + margin, 1 - 1e-6), _STEPS)

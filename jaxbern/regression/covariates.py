@@ -15,6 +15,9 @@ from jaxbern.numerics.status import Checks, Status, list_rows
 MAX_FEATURES = 1000
 """The limit on columns of numbers and categories together."""
 
+_COARSEST = 0.01
+"""The share of a covariate's range by which rounding may move a value."""
+
 
 class Column(NamedTuple):
     name: str | None
@@ -51,6 +54,25 @@ def read_covariates(
             f"all, not {len(table):,} rows and {count:,}. Leave out any column that labels the rows."
         )
     return table, columns, _check_finite(namespace(table, kept), table, columns, kept)
+
+
+def in_precision(table: Numbers, columns: Columns, dtype: np.dtype) -> Numbers:
+    """A concrete column that this would blur is refused."""
+    with np.errstate(over="ignore"):
+        rounded = table.astype(dtype)
+    if not is_traced(table):
+        ranges = np.ptp(table * 1.0, axis=0)
+        blurred = (abs(rounded - table).max(axis=0) > _COARSEST * ranges) & (ranges > 0)
+        if blurred.any():
+            raise ValueError(
+                f"{dtype} cannot resolve the covariate {_name(columns, blurred.argmax())}. Shift or "
+                "rescale it, or set jax_enable_x64."
+            )
+    return rounded
+
+
+def _name(columns: Columns, place: int) -> str:
+    return f"in column {place}" if columns[place].name is None else repr(columns[place].name)
 
 
 def _by_name(covariates: Any, columns: Columns | None) -> dict[str, Any] | None:
@@ -142,7 +164,7 @@ def _check_finite(xp: ModuleType, table: Numbers, columns: Columns, kept: Number
 
     def explain() -> str:
         place = int(faulty.any(axis=0).argmax())
-        name = f"in column {place}" if columns[place].name is None else repr(columns[place].name)
+        name = _name(columns, place)
         rows = list_rows(np.asarray(table[:, place]), faulty[:, place])
         return f"The covariate {name} is missing or infinite: {rows}. Drop or fill those rows."
 

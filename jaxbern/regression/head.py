@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from jaxbern.numerics.arrays import Numbers, as_numbers
+from jaxbern.numerics.arrays import Numbers, as_numbers, is_traced
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.precision import cast_floats, float_dtype
 from jaxbern.numerics.records import Record, static
@@ -42,6 +42,14 @@ class Head(Record):
     """
 
     atoms: int = static()
+    centre: Numbers
+    spread: Numbers
+    """The sample's mean and deviation: on the link's scale, or of each centred log-amount."""
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        """That of its densities."""
+        return self.centre.shape
 
     @property
     def size(self) -> int:
@@ -57,7 +65,9 @@ class Head(Record):
         """
         outputs = self._read(outputs)
         density = _density(self, outputs[..., None, :], jnp.zeros(1, outputs.dtype))
-        return density if mean is None else self._with_mean(density, self._read_mean(mean))
+        if mean is None:
+            return density
+        return require_reached(self._with_mean(density, self._read_mean(mean)))
 
     def log_prob(self, outputs: Float[ArrayLike, "*batch size"], y: Any) -> Float[Array, "*batch"]:
         """`head(outputs).log_prob(y)` for y in the support, by a quicker way. Train with this."""
@@ -123,10 +133,17 @@ def _density(head: Head, outputs: Array, logits: Array) -> Any:
 
 @jax.jit
 def _log_prob(head: Head, outputs: Array, rows: Array) -> Array:
-    own = head._layout[0][1] > 1
-    batch = jnp.broadcast_shapes(outputs.shape[:-1], rows.shape[: rows.ndim - own])
+    batch = jnp.broadcast_shapes(outputs.shape[:-1], rows.shape[: rows.ndim - head.centre.ndim])
     outputs = jnp.moveaxis(jnp.broadcast_to(outputs, (*batch, head.size)), -1, 0)
     return cast_floats(head, outputs.dtype)._score(outputs, rows.astype(outputs.dtype))
+
+
+def require_reached(density: Any) -> Any:
+    """After a move to a known mean."""
+    if not is_traced(density) and not density._sound.all():
+        rows = np.flatnonzero(~np.asarray(density._sound))[:5].tolist()
+        raise ValueError(f"No density near the outputs' has the mean of the rows {rows}. Check it.")
+    return density
 
 
 def first_atoms(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -41,9 +41,6 @@ class IntervalHead(Head):
     """Normal atoms on the scale of a link, and point masses."""
 
     link: Link
-    centre: Numbers
-    spread: Numbers
-    """The sample's mean and deviation on the link's scale."""
     values: Numbers
     """Of the point masses, ascending. Each finite bound is one."""
     log_odds: Numbers
@@ -237,9 +234,9 @@ def fit_interval_head(
     step = xp.min(cells.upper - cells.lower, where=whole, initial=np.inf)
     return IntervalHead(
         atoms,
-        link,
         t.mean(),
         xp.where(t.max() > t.min(), t.std(), 1.0),
+        link,
         values[order],
         xp.where(used, log_odds, _NEVER)[order],
         xp.where(whole.any(), step, 0.0),

@@ -1,22 +1,27 @@
 """From a caller's response and covariates to a head and the rows that train it."""
 
+import dataclasses
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from jaxbern.data.compositions import has_parts
 from jaxbern.data.intervals import Summary, summarise
 from jaxbern.data.observed.censored import Censored
 from jaxbern.data.observed.observations import Observations
 from jaxbern.data.observed.spans import summarise_censored
+from jaxbern.data.weights import read_column, require_aligned
 from jaxbern.distributions.links import Link
 from jaxbern.domains.reading import Support
+from jaxbern.domains.simplex import Simplex
 from jaxbern.fitting.reading import read_problem
 from jaxbern.methods.problem import Problem, SimplexProblem, require_exact
-from jaxbern.numerics.arrays import Numbers, as_size
+from jaxbern.numerics.arrays import Numbers, as_numbers, as_size
 from jaxbern.numerics.entry import entry_point
-from jaxbern.numerics.frames import Labels, Table
+from jaxbern.numerics.frames import Labels, Table, read_labelled
 from jaxbern.numerics.lanes import numpy_or_lanes
+from jaxbern.numerics.precision import float_dtype
 from jaxbern.regression.covariates import Columns
 from jaxbern.regression.head import MOST_ATOMS, Head
 from jaxbern.regression.interval_head import fit_interval_head
@@ -53,9 +58,26 @@ def density_head(y: Table | Observations, support: Support = None, atoms: int = 
 def read_response(
     y: Table | Observations, support: Support, counts: Table | None, sample_weight: Table | None
 ) -> Problem:
-    problem = read_problem(y, support, (), counts, sample_weight)
+    """Rounded as a traced call must round it, since training would magnify the difference."""
+    values: Any = y
+    labels = None
+    if not isinstance(y, Observations):
+        of_parts = isinstance(support, Simplex) or (support is None and has_parts(y))
+        values, labels = read_labelled(y, "y") if of_parts else (read_column(y, "y"), None)
+        require_aligned(y, counts, "counts")
+        require_aligned(y, sample_weight, "sample_weight")
+        values = _as_traced(values)
+    if sample_weight is not None:
+        sample_weight = _as_traced(as_numbers(sample_weight, "sample_weight"))
+    problem = read_problem(values, support, (), counts, sample_weight)
     require_exact(problem, "A regression", Censored, remedy="Close the rows with jb.close")
-    return problem
+    if not isinstance(problem, SimplexProblem):
+        return problem
+    return dataclasses.replace(problem, domain=dataclasses.replace(problem.domain, labels=labels))
+
+
+def _as_traced(array: Numbers) -> Numbers:
+    return array.astype(float_dtype(array))
 
 
 def masses_of(problem: Problem) -> Numbers:
@@ -75,8 +97,10 @@ def fit_scales(problem: Problem, table: Numbers | None, columns: Columns, atoms:
         total, labels = problem.domain.total, problem.domain.labels
         return _of_compositions(*shared, total, columns=columns, labels=labels, atoms=atoms)
     sample, rows, opened = problem.sample, problem.observations, problem.domain.opened
-    exact = isinstance(rows, Censored)
-    summary = summarise_censored(sample, rows, None)[0] if exact else summarise(sample, None)
+    if isinstance(rows, Censored):
+        summary = summarise_censored(sample, rows, None)[0]
+    else:
+        summary = summarise(sample, None)
     like = Link(sample.low, sample.high, 0.0, 1.0, 1.0, opened)
     return _of_one_variable(*shared, summary, like, columns=columns, atoms=atoms)
 

@@ -10,15 +10,16 @@ from jax import Array
 from jaxbern.data.observed.observations import Observations
 from jaxbern.data.weights import capacity, require_aligned
 from jaxbern.domains.reading import Support
-from jaxbern.numerics.arrays import Numbers, as_key, is_traced, namespace
+from jaxbern.numerics.arrays import Numbers, as_key, is_traced, namespace, on_host
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
 from jaxbern.numerics.precision import cast_floats
 from jaxbern.numerics.status import Checks, Status, keeping_first
-from jaxbern.regression.covariates import read_covariates
+from jaxbern.regression.covariates import in_precision, read_covariates
 from jaxbern.regression.model import Regression, known_means
+from jaxbern.regression.networks import Design
 from jaxbern.regression.reading import ATOMS, fit_scales, masses_of, read_response
-from jaxbern.regression.training import FOLDS, Design, Rows, train
+from jaxbern.regression.training import FOLDS, Rows, train
 
 _FEWEST_PADDED = 256
 """All samples up to this size share one compilation."""
@@ -72,16 +73,17 @@ def regress(
         Status.NO_DATA,
         lambda: f"A regression needs at least {FOLDS} rows, not {(mass > 0).sum()}.",
     )
-    xp = namespace(table, mass)
-    # A plain call rounds as a traced one must.
-    table = xp.where(mass[:, None] > 0, table, 0).astype(dtype)
+    xp, kept = namespace(table, mass), mass > 0
+    table = xp.where(kept[:, None], table, xp.asarray(table)[xp.argmax(kept)])
+    table = in_precision(table, columns, dtype)
     head, scaling = fit_scales(problem, table, columns, ATOMS)
     design = cast_floats(Design(head, scaling, columns), dtype)
     response = problem.observations or problem.sample.values.astype(dtype)
     rows = Rows(response, table, known_means(mean, design.head, covariates, len(table)), mass)
     trained = train(key, design, rows if is_traced(rows) else _padded(rows), bool(progress))
     status = keeping_first(problem.sample.status, keeping_first(status, checks.status))
-    return Regression.from_training(design, trained, status, mean)
+    layers, weights, scores = cast_floats(jax.tree.map(on_host, trained), dtype)
+    return jax.device_put(Regression(weights, scores, status, design, layers, mean))
 
 
 def _padded(rows: Rows) -> Rows:

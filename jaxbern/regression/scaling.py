@@ -3,10 +3,7 @@
 from types import ModuleType
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbern.distributions.links import Link, inside
 from jaxbern.numerics.arrays import Numbers, library
@@ -27,6 +24,9 @@ _REACHES = 0.03, 0.3, 1.0
 
 _GAIN_PER_ROW, _GAIN = 0.02, 2.0
 """The log-likelihood by which a link must beat the plainest one: for each row, and in all."""
+
+_CATEGORY_STEP = 2.0
+"""What multiplies an indicator. Two values that are equally common lie so many deviations apart."""
 
 _RIDGE = 1e-3
 """It keeps a regression on standardised features defined when they repeat one another."""
@@ -115,25 +115,16 @@ def fit_scaling(
         return xp.stack([link.anchor, link.knee, link.reach])
 
     numbers = table[typical][:, places].T
-    found = np.reshape(list(map(link_of, numbers)), (-1, 3)) if xp is np else _map(link_of, numbers)
+    found = xp.apply_along_axis(link_of, 1, numbers) if len(places) else np.zeros((0, 3))
     link = Link(line.low, line.high, *found.T[..., None], line.opened)
     raw = _unscaled(link, table[typical], columns)
     # A column that is nearly always the same may have its other values in no typical row.
-    kept = mass[:, None] > 0
-    ends = [xp.min(table, 0, where=kept, initial=np.inf), xp.max(table, 0, where=kept, initial=-np.inf)]
+    ends = table.min(axis=0), table.max(axis=0)
     ranges = xp.ptp(_unscaled(link, xp.stack(ends), columns), axis=1)
     spread = xp.maximum(raw.std(axis=1), ranges / _TYPICAL_ROWS**0.5)
     factor = xp.where(ranges > 0, 1 / xp.where(ranges > 0, spread, 1.0), 0.0)
     is_number = np.arange(len(raw)) < 2 * len(places)
     return Scaling(link, raw.mean(axis=1), xp.where(is_number, factor, _CATEGORY_STEP))
-
-
-_CATEGORY_STEP = 2.0
-"""Two values that are equally common lie so many deviations apart."""
-
-
-def _map(function: object, rows: Array) -> Array:
-    return jax.vmap(function)(rows) if len(rows) else jnp.zeros((0, 3))  # type: ignore[arg-type]
 
 
 def _numeric(columns: Columns) -> np.ndarray:

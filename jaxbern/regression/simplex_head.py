@@ -29,6 +29,9 @@ _NODES = 256
 _OWN_SHARE = 0.5
 """Of a part's variance, the least that starts as its own and not the factors'."""
 
+_OWN_RANGE = -5.0, 2.0
+"""Of the logarithm of a part's own deviation. Within it float32 can factorise the covariance."""
+
 _LEAST_SPREAD = 1e-3
 """A part's deviation is taken as at least this share of the greatest."""
 
@@ -39,6 +42,9 @@ _MEAN_STEPS = 12
 """Newton steps toward a known mean. Each moves a log-amount by at most `_LONGEST_STEP`."""
 
 _LONGEST_STEP = 2.0
+
+_MEAN_TOLERANCE = 1e-3
+"""A mean that is missed by more than this share is out of reach, and gives NaN."""
 
 
 class _Parts(NamedTuple):
@@ -59,9 +65,6 @@ class SimplexHead(Head):
     factors. The density on any face then costs time linear in the parts.
     """
 
-    centre: Numbers
-    spread: Numbers
-    """The sample's mean and deviation of each centred log-amount."""
     directions: Numbers
     """Shape (factors, parts): the first loadings, in those deviations."""
     zeros: Numbers
@@ -77,11 +80,19 @@ class SimplexHead(Head):
         return [(Role.PLACE, parts), *spread, *own, (Role.MASS, parts)]
 
     def _decode(self, outputs: Array) -> _Parts:
-        place, log_spread, log_own, loadings, logits, offsets, widths, absence = self._split(outputs)
+        place, log_spread, log_own, loadings, logits, offsets, widths, absence = self._split(
+            outputs
+        )
         ones, (factors, parts) = (1,) * (outputs.ndim - 1), self.directions.shape
         centre, spread, zeros, directions, first_logits, first_offsets, first_widths = (
             jnp.asarray(each, outputs.dtype).reshape(each.shape + ones)
-            for each in (self.centre, self.spread, self.zeros, self.directions, *first_atoms(self.atoms))
+            for each in (
+                self.centre,
+                self.spread,
+                self.zeros,
+                self.directions,
+                *first_atoms(self.atoms),
+            )
         )
         offsets = offsets.reshape(self.atoms, *place.shape) + first_offsets[:, None] * directions[0]
         log_spread = jnp.clip(log_spread, *LOG_SCALE_RANGE)
@@ -91,7 +102,8 @@ class SimplexHead(Head):
             centre + spread * (place + jnp.exp(log_spread) * offsets),
             jnp.clip(log_spread + widths + first_widths, *LOG_SCALE_RANGE),
             jnp.log(spread * _OWN_SHARE**0.5) + jnp.clip(log_own, *_OWN_RANGE),
-            spread * (loadings.reshape(factors, *place.shape) + directions * (1 - _OWN_SHARE) ** 0.5),
+            spread
+            * (loadings.reshape(factors, *place.shape) + directions * (1 - _OWN_SHARE) ** 0.5),
             (zeros > 0) * jax.nn.sigmoid(odds + absence),
         )
 
@@ -133,9 +145,13 @@ class SimplexHead(Head):
     def _mixture(self, outputs: Array, logits: Array) -> CompositionMixture:
         parts, batch, count = self._decode(outputs), outputs.shape[1:-1], len(self.centre)
         loadings = jnp.moveaxis(parts.loadings, (0, 1), (-1, -2))
-        own = jnp.exp(2 * jnp.moveaxis(parts.log_scale, 0, -1))[..., None] * np.eye(count, dtype=bool)
+        own = jnp.exp(2 * jnp.moveaxis(parts.log_scale, 0, -1))[..., None] * np.eye(
+            count, dtype=bool
+        )
         root = to_spread(jnp.matmul(loadings, loadings.mT, precision="highest") + own)
-        weights, widths = (jnp.moveaxis(jnp.exp(a), 0, -1) for a in (parts.logits + logits, parts.log_width))
+        weights, widths = (
+            jnp.moveaxis(jnp.exp(a), 0, -1) for a in (parts.logits + logits, parts.log_width)
+        )
         location = jnp.moveaxis(parts.location, (0, 1), (-2, -1))
         absence = jnp.repeat(jnp.moveaxis(parts.absence, 0, -1), self.atoms, axis=-2)
         # A CompositionMixture needs a Dirichlet atom. This one has no weight.
@@ -163,8 +179,13 @@ class SimplexHead(Head):
 
     @jax.jit
     def _with_mean(self, density: CompositionMixture, mean: Numbers) -> CompositionMixture:
-        """The atoms share one shift. The mean's slope in it is E[diag(Y) - YY']."""
+        """The atoms share one shift. The mean's slope in it is E[diag(Y) - YY'].
+
+        No shift moves the mass on a vertex, so each part's odds of absence first move against it.
+        """
         mean = jnp.asarray(mean, density.total.dtype)
+        odds = density.absence * (density.mean / mean)[..., None, :]
+        density = density._replace(absence=odds / (odds + 1 - density.absence))
 
         def step(density: CompositionMixture, _: None) -> tuple[CompositionMixture, None]:
             own, covariance = density.mean, lax.stop_gradient(density.covariance_matrix)
@@ -175,12 +196,8 @@ class SimplexHead(Head):
             return density._replace(location=density.location + shift.mT), None
 
         found = scan(step, density, length=_MEAN_STEPS)[0]
-        reached = jnp.all(abs(found.mean / mean - 1) < 1e-3, axis=-1, keepdims=True)
+        reached = jnp.all(abs(found.mean / mean - 1) < _MEAN_TOLERANCE, axis=-1, keepdims=True)
         return found._replace(_values=jnp.where(reached, found._values, np.nan))
-
-
-_OWN_RANGE = -6.0, 2.0
-"""Of the logarithm of a part's own deviation. Within it float32 can factorise the covariance."""
 
 
 def fit_simplex_head(

@@ -1,192 +1,236 @@
-"""Training every member on each fold's complement, and weighting them by the rows held out."""
+"""Training every member on each fold's complement, and weighting them by the rows held out.
+
+Each array of layers has a first axis over the folds. All the work is in float64.
+"""
 
 import functools
-from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
-from tqdm.auto import tqdm
+from jax import Array, lax
 
-from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.hashing import uniforms
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.meshes import fori_loop, scan, while_loop
 from jaxbern.numerics.precision import widen
-from jaxbern.numerics.records import Record, static
-from jaxbern.regression.covariates import Columns
-from jaxbern.regression.head import Head, Role
-from jaxbern.regression.networks import MEMBERS, Layers, log_prior, start_layers, to_outputs
-from jaxbern.regression.scaling import Scaling
+from jaxbern.numerics.progress import progress_bar
+from jaxbern.regression.head import Role
+from jaxbern.regression.networks import MEMBERS, Design, Layers, log_prior, start_layers
 
 FOLDS = 5
-S = dict(B=128, lr=0.03, steps=25, rounds=1.0, ema=0.9, wid=(0.8, 1.0, 1.25, 1.6, 2.2), b2=0.99, stack=0.2)
+
+_BATCH, _STEPS = 64, 25
+"""The rows in a step, and the steps in a round. The held-out rows are scored after each round."""
+
+_LEAST_ROUNDS, _MORE_ROUNDS = 30.5, 6.0
+"""There are the first, and the second times the cube root of the rows: 2,250 steps for 1,000."""
+
+_RATE, _WARMUP = 0.03, 20
+"""Adam's rate rises to this over so many steps, and then falls to 0 along a cosine."""
+
+_ADAM = optax.scale_by_adam(b2=0.99, eps=1e-4)
+"""It forgets quickly, since gradients grow as the densities narrow. The floor rests a dead unit."""
+
+_AVERAGING = 0.1
+"""What is scored is a moving average of the layers, which gives each step this weight."""
+
 _MOST_HELD_OUT = 1024
-_GOLDEN = (5**0.5 - 1) / 2
+"""So many rows of each fold tell the members apart well enough."""
+
+_LOG_WIDENINGS = np.log([1.0, 1.25, 1.6, 2.2])
+"""A member's atoms grow too narrow long before their places overfit. So it is scored with them
+widened by the best of these factors."""
+
+_KEPT_WIDENING = 0.5
+"""The share of that logarithm that stays. Mixing the folds' densities supplies the rest."""
+
+_LAYER_STEP, _GRADIENT_STEP, _SQUARE_BITS = 2.0**-13, 2.0**-14, 5
+"""The precision of the state between rounds: far coarser than float64, and far finer than a step."""
+
+_STACKING_STEPS = 200
+"""Of EM. They leave a useless member a weight of about 1 / steps or less."""
+
+_LAYERS, _SHUFFLE, _BATCHES, _BLURS = np.arange(4) * 2**40
+"""Where each use of random numbers starts in the key's stream."""
 
 
 class Rows(NamedTuple):
     """Each array has a first axis over the rows."""
 
     response: Any
-    covariates: Array
-    mean: Array | None
-    mass: Array
-
-
-class Design(Record):
-    """What turns covariates into a head's outputs, but for the layers."""
-
-    head: Head
-    scaling: Scaling
-    columns: Columns = static()
-
-    def outputs(self, layers: Layers, covariates: Array, mean: Array | None) -> Array:
-        """For one fold, with shape (outputs, members, rows)."""
-        features = self.scaling.features(covariates, self.columns)
-        outputs = to_outputs(layers, features, self.head._roles)
-        if mean is None:
-            return outputs
-        places = self.head._places(mean)[:, None]
-        return outputs + jnp.pad(places, [(0, len(outputs) - len(places)), (0, 0), (0, 0)])
+    covariates: Numbers
+    mean: Numbers | None
+    mass: Numbers
 
 
 class Trained(NamedTuple):
     layers: Layers
-    """With a first axis over the folds."""
     weights: Array
     """The members'."""
     scores: Array
     """Each member's mean log-likelihood of the rows that it held out."""
 
 
-class _Folds(NamedTuple):
-    order: Array
+class _Plan(NamedTuple):
+    key_data: Numbers
+    order: Numbers
     """The rows' places, shuffled, and then those of the rows with no mass."""
-    running: Array
-    """The mass before each, and the total."""
-    edges: Array
-    rounds: Array
+    running: Numbers
+    """The mass before each of those, and the total."""
+    edges: Numbers
+    """Where each fold starts among them, and where the last ends."""
+    held_out: Numbers
+    held_mass: Numbers
+    """Shape (folds, rows): the places of the rows that are scored, and their shares of that mass."""
+    rounds: Numbers
+
+
+class _Best(NamedTuple):
+    """Each member, at the round in which it scored best."""
+
+    layers: Layers
+    scores: Numbers
+    row_scores: Numbers
+    """Shape (members, folds, rows)."""
 
 
 class _State(NamedTuple):
     layers: Layers
     moments: Any
     average: Layers
-    best: Layers
-    row_scores: Array
-    scores: Array
-    done: Array
+    best: _Best
+    rounds: Numbers
 
 
 def train(key: Array, design: Design, rows: Rows, progress: bool) -> Trained:
-    if is_traced(key, design, rows):
-        return _train_lanes(jax.random.key_data(key), design, rows)
+    """A plain call and a traced one take the same rounds."""
+    key_data = jax.random.key_data(key)
     with jax.enable_x64():
-        design, rows = jax.device_put((design, rows))
-        folds, state = _start(key, design, rows)
-        for _ in tqdm(range(int(folds.rounds)), disable=not progress, delay=2, unit="round", leave=False):
-            state = jax.block_until_ready(_round(design, rows, folds, state))
-        return _finish(rows, folds, state)
+        if is_traced(key_data, design, rows):
+            return _train_lanes(*lax.stop_gradient((key_data, design, rows)))
+        start = _start(np, np.asarray(key_data), design, rows)
+        design, rows, (plan, state) = jax.device_put((design, rows, start))
+        for _ in progress_bar(range(int(plan.rounds)), progress):
+            state = jax.block_until_ready(_round(design, rows, plan, state))
+        return _stack(plan, state.best)
 
 
 @jax.jit
 def _train_lanes(key_data: Array, design: Design, rows: Rows) -> Trained:
     def one_lane(key_data: Array, design: Design, rows: Rows) -> Trained:
-        folds, state = _start(jax.random.wrap_key_data(key_data), design, rows)
-        step = functools.partial(_round, design, rows, folds)
-        return _finish(rows, folds, while_loop(lambda s: s.done < folds.rounds, step, state))
+        plan, state = _start(jnp, key_data, design, rows)
+        advance = functools.partial(_round, design, rows, plan)
+        return _stack(plan, while_loop(lambda s: s.rounds < plan.rounds, advance, state).best)
 
-    elements = FOLDS * len(MEMBERS) * design.head.size * _MOST_HELD_OUT + rows.covariates.size
-    return each_lane(one_lane, elements)(*jax.lax.stop_gradient((key_data, design, rows)))
-
-
-def _optimizer() -> Any:
-    return optax.scale_by_adam(b2=S["b2"])
+    outputs = FOLDS * len(MEMBERS) * len(_LOG_WIDENINGS) * design.head.size
+    elements = outputs * min(len(rows.mass), _MOST_HELD_OUT) + rows.covariates.size
+    return each_lane(one_lane, elements)(key_data, design, rows)
 
 
-@jax.jit
-def _start(key: Array, design: Design, rows: Rows) -> tuple[_Folds, _State]:
-    first, second = jax.random.split(key)
+def _start(xp: ModuleType, key_data: Numbers, design: Design, rows: Rows) -> tuple[_Plan, _State]:
+    """Rows with no mass change nothing, wherever they lie."""
     kept = rows.mass > 0
-    order = jnp.argsort(jax.random.uniform(first, kept.shape)[jnp.cumsum(kept) - 1] + ~kept)
-    running = jnp.pad(jnp.cumsum(rows.mass[order]), (1, 0))
-    rounds = jnp.ceil(S["rounds"] * (30 + 6 * kept.sum() ** (1 / 3))).astype(int)
-    folds = _Folds(order, running, kept.sum() * np.arange(FOLDS + 1) // FOLDS, rounds)
-    layers = start_layers(second, FOLDS, len(design.scaling.centre), design.head.size)
-    row_scores = jnp.zeros((len(MEMBERS), *_held_out(rows, folds)[0].shape))
-    scores = jnp.full(len(MEMBERS), -np.inf)
-    return folds, _State(layers, _optimizer().init(layers), layers, layers, row_scores, scores, jnp.zeros((), int))
+    order = xp.argsort(uniforms(key_data, _SHUFFLE + xp.cumsum(kept)) + ~kept)
+    running = xp.pad(xp.cumsum(rows.mass[order]), (1, 0))
+    edges = kept.sum() * np.arange(FOLDS + 1) // FOLDS
+    ranks = edges[:-1, None] + np.arange(min(-(-len(kept) // FOLDS), _MOST_HELD_OUT))
+    is_own = ranks < edges[1:, None]
+    held_out = order[is_own * ranks]
+    held_mass = is_own * rows.mass[held_out]
+    rounds = xp.ceil(_LEAST_ROUNDS + _MORE_ROUNDS * kept.sum() ** (1 / 3)).astype(int)
+    plan = _Plan(key_data, order, running, edges, held_out, held_mass / held_mass.sum(), rounds)
 
-
-def _held_out(rows: Rows, folds: _Folds) -> tuple[Array, Array]:
-    """For each fold, the places of its first rows, and their masses."""
-    count = min(-(-len(rows.mass) // FOLDS), _MOST_HELD_OUT)
-    ranks = folds.edges[:-1, None] + np.arange(count)
-    own = ranks < folds.edges[1:, None]
-    places = folds.order[jnp.where(own, ranks, 0)]
-    return places, own * rows.mass[places]
-
-
-def _scores(design: Design, layers: Layers, rows: Rows, places: Array, uniform: Array, widenings=(1.0,)) -> Array:
-    """Of one fold, with shape (widenings, members, places)."""
-    batch = widen(jax.tree.map(lambda each: each[places], rows))
-    outputs = design.outputs(layers, batch.covariates, batch.mean)
-    wider = (design.head._roles == Role.WIDTH)[:, None] * np.log(widenings)
-    response = design.head._blurred(batch.response, uniform)
-    return design.head._score(outputs[:, None] + wider[..., None, None], response)
+    layers = start_layers(xp, lambda places: uniforms(key_data, _LAYERS + places), FOLDS, design)
+    moments = jax.tree.map(lambda a: xp.zeros(a.shape, a.dtype), jax.eval_shape(_ADAM.init, layers))
+    scores = xp.full(len(MEMBERS), -np.inf, float), xp.zeros((len(MEMBERS), *ranks.shape))
+    return plan, _State(layers, moments, layers, _Best(layers, *scores), xp.zeros((), int))
 
 
 @jax.jit
-def _round(design: Design, rows: Rows, folds: _Folds, state: _State) -> _State:
-    design, total, batch = widen(design), folds.running[-1], S["B"]
-    starts, sizes = folds.running[folds.edges[1:]], total - jnp.diff(folds.running[folds.edges])
+def _round(design: Design, rows: Rows, plan: _Plan, state: _State) -> _State:
+    design, total = widen(design), plan.running[-1]
+    starts = plan.running[plan.edges[1:]]
+    sizes = total - jnp.diff(plan.running[plan.edges])
 
-    def loss(layers: Layers, start: Array, size: Array, count: Array) -> Array:
-        # One row from each of `batch` equal strata of the mass.
-        offsets = (count * _GOLDEN * (1 + 2 * np.arange(batch) * (size > 4 * batch))) % 1
-        levels = (start + size * (np.arange(batch) + offsets) / batch) % total
-        places = folds.order[jnp.searchsorted(folds.running[1:], levels, side="right")]
-        uniform = (count * 2**0.5 + np.arange(batch) * _GOLDEN) % 1
-        scores = _scores(design, layers, rows, places, uniform)
-        return -scores.sum() / batch - log_prior(layers, design.head._roles) / size
+    def loss(layers: Layers, start: Array, size: Array, noise: Array) -> Array:
+        # One row from each of some equal strata of the mass that follows the fold, and wraps round.
+        levels = (start + size * (np.arange(_BATCH) + noise[0]) / _BATCH) % total
+        places = plan.order[jnp.searchsorted(plan.running[1:], levels, side="right")]
+        scores = _score(design, rows, _LOG_WIDENINGS[:1], layers, places, noise[1])
+        return -scores.sum() / _BATCH - log_prior(layers, design.head._roles) / size
 
     def step(carry: tuple, count: Array) -> tuple[tuple, None]:
         layers, moments, average = carry
-        gradient = jax.vmap(jax.grad(loss), (0, 0, 0, None))(layers, starts, sizes, count)
-        updates, moments = _optimizer().update(gradient, moments)
-        rate = S["lr"] * jnp.minimum(count / 20, 1) * (1 + jnp.cos(np.pi * count / (folds.rounds * S["steps"] + 1))) / 2
-        layers = jax.tree.map(lambda a, b: a - rate * b, layers, updates)
-        return (layers, moments, optax.incremental_update(layers, average, 1 - S["ema"])), None
+        noise = uniforms(plan.key_data, _BATCHES + 2 * _BATCH * count + np.arange(2 * _BATCH))
+        of_folds = jax.vmap(jax.grad(loss), (0, 0, 0, None))
+        gradient = of_folds(layers, starts, sizes, noise.reshape(2, _BATCH))
+        updates, moments = _ADAM.update(gradient, moments)
+        decay = (1 + jnp.cos(np.pi * count / (plan.rounds * _STEPS + 1))) / 2
+        rate = _RATE * jnp.minimum(count / _WARMUP, 1) * decay
+        layers = optax.tree.add_scale(layers, -rate, updates)
+        return (layers, moments, optax.incremental_update(layers, average, _AVERAGING)), None
 
-    counts = state.done * S["steps"] + np.arange(1, S["steps"] + 1)
+    counts = state.rounds * _STEPS + np.arange(1, _STEPS + 1)
     layers, moments, average = scan(step, state[:3], counts)[0]
+    best = _keep_best(design, rows, plan, average, state.best)
+    return _State(*_coarsened(layers, moments), average, best, state.rounds + 1)
 
-    places, mass = _held_out(rows, folds)
-    uniform = (np.arange(1, places.shape[1] + 1) * _GOLDEN) % 1
-    found = jax.vmap(lambda l, p: _scores(design, l, rows, p, uniform, S["wid"]), out_axes=2)(average, places)
-    totals = jnp.sum(found * mass, axis=(2, 3)) / mass.sum()
+
+def _score(
+    design: Design, rows: Rows, widenings: np.ndarray, layers: Layers, places: Array, noise: Array
+) -> Array:
+    """Of one fold, with shape (widenings, members, places)."""
+    batch, head = widen(jax.tree.map(lambda each: each[places], rows)), design.head
+    outputs = design.outputs(layers, batch.covariates, batch.mean)
+    wider = (head._roles == Role.WIDTH)[:, None] * widenings
+    return head._score(
+        outputs[:, None] + wider[..., None, None], head._blurred(batch.response, noise)
+    )
+
+
+def _keep_best(design: Design, rows: Rows, plan: _Plan, layers: Layers, best: _Best) -> _Best:
+    """All the folds of a member stop together, since one fold's rows are too few to say when."""
+    noise = uniforms(plan.key_data, _BLURS + np.arange(plan.held_out.shape[1]))
+    score = functools.partial(_score, design, rows, _LOG_WIDENINGS)
+    found = jax.vmap(score, (0, 0, None), 2)(layers, plan.held_out, noise)
+    totals = jnp.sum(found * plan.held_mass, axis=(2, 3))
     chosen, scores = jnp.argmax(totals, axis=0), jnp.max(totals, axis=0)
-    better = scores > state.scores
-    wider = (design.head._roles == Role.WIDTH) * jnp.log(np.array(S["wid"]))[chosen, None]
-    widened = average._replace(constants=average.constants + wider[..., None])
-    best = jax.tree.map(lambda new, old: jnp.where(better[-new.shape[1] :, None, None], new, old), widened, state.best)
-    row_scores = jnp.where(better[:, None, None], found[chosen, np.arange(len(MEMBERS))], state.row_scores)
-    return _State(layers, moments, average, best, row_scores, jnp.where(better, scores, state.scores), state.done + 1)
+    wider = (design.head._roles == Role.WIDTH) * jnp.asarray(_LOG_WIDENINGS)[chosen, None]
+    layers = layers._replace(constants=layers.constants + _KEPT_WIDENING * wider[..., None])
+    better = (scores > best.scores)[:, None, None]
+    return _Best(
+        jax.tree.map(lambda a, b: jnp.where(better[-a.shape[1] :], a, b), layers, best.layers),
+        jnp.fmax(scores, best.scores),
+        jnp.where(better, found[chosen, np.arange(len(MEMBERS))], best.row_scores),
+    )
+
+
+def _coarsened(layers: Layers, moments: Any) -> tuple[Layers, Any]:
+    """Training is chaotic. Without rounding, the last bits by which `vmap` or a GPU differs would
+    grow into another fit."""
+
+    def on_grid(tree: Any, step: float) -> Any:
+        return jax.tree.map(lambda each: jnp.round(each / step) * step, tree)
+
+    exponent = np.finfo(np.float64).nexp
+    squares = jax.tree.map(lambda a: lax.reduce_precision(a, exponent, _SQUARE_BITS), moments.nu)
+    moments = moments._replace(mu=on_grid(moments.mu, _GRADIENT_STEP), nu=squares)
+    return on_grid(layers, _LAYER_STEP), moments
 
 
 @jax.jit
-def _finish(rows: Rows, folds: _Folds, state: _State) -> Trained:
-    """Stacking, by EM."""
-    mass = _held_out(rows, folds)[1].ravel()
-    scores = state.row_scores.reshape(len(MEMBERS), -1)
-    likelihoods = jnp.exp(scores - scores.max(axis=0))
+def _stack(plan: _Plan, best: _Best) -> Trained:
+    """The weights under which the members' mixture best predicts the rows held out."""
+    scores = best.row_scores.reshape(len(MEMBERS), -1)
+    likelihoods, mass = jnp.exp(scores - scores.max(axis=0)), plan.held_mass.ravel()
 
     def improve(_: Array, weights: Array) -> Array:
-        counts = weights * (likelihoods @ (mass / (weights @ likelihoods)))
-        return counts / counts.sum()
+        return weights * (likelihoods @ (mass / (weights @ likelihoods)))
 
-    weights = fori_loop(0, 200, improve, jnp.full(len(MEMBERS), 1 / len(MEMBERS)))
-    return Trained(state.best, weights, state.scores)
+    weights = fori_loop(0, _STACKING_STEPS, improve, jnp.full(len(MEMBERS), 1 / len(MEMBERS)))
+    return Trained(best.layers, weights, best.scores)

@@ -42,8 +42,8 @@ def load(name, folder):
     frame = frame[task.covariates] if task.covariates else frame.drop(columns=task.response)
     if y.ndim == 1:
         return y, frame
-    # The peers cannot score a zero.
-    kept = y.min(axis=1) > 0
+    # The peers cannot score a zero, and no method a country's only row.
+    kept = (y.min(axis=1) > 0) & (frame.duplicated(keep=False) | (name != "gemas_texture"))
     return y[kept] / y[kept].sum(axis=1, keepdims=True), frame[kept]
 
 

@@ -4,7 +4,7 @@ from jaxbern.bayes.nuts.logits import sample_logits
 from jaxbern.bayes.nuts.model import model
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.prior import Prior
-from jaxbern.bayes.sampling import sample_posterior
+from jaxbern.bayes.sampling import sample_posterior, sample_prior
 from jaxbern.constraints.constraint import Constraint
 from jaxbern.constraints.moments import Expectation, Mean, Quantile, Variance
 from jaxbern.constraints.parametrisations import project_weights, reachable_means, softmax_weights
@@ -96,6 +96,7 @@ __all__ = [
     "regress",
     "sample_logits",
     "sample_posterior",
+    "sample_prior",
     "simplex_basis",
     "simplex_operator",
     "simulate",

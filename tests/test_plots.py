@@ -9,6 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.path import Path
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import jaxbern as jb
 
@@ -102,3 +103,45 @@ def test_a_pole_leaves_the_rest_of_the_curve_in_view(rng):
     density = jb.fit(x, (0, np.inf)).density
     ax = jb.plot(density, x)
     assert density.pdf(0.01) < ax.get_ylim()[1] < 50 * density.pdf(0.1)
+
+
+def test_counts_and_weights_shape_the_histogram():
+    values, counts = np.linspace(0.05, 0.95, 10), np.arange(10)
+    for weights in [{"counts": counts}, {"sample_weight": counts / 7}]:
+        ax = jb.plot(jb.Bernstein([0, 1]), values, Figure().subplots(), **weights)
+        heights, edges, _ = ax.patches[0].get_data()
+        assert_allclose(heights, np.histogram(values, edges, weights=counts, density=True)[0])
+
+
+def test_many_decades_get_a_logarithmic_axis(ax, rng):
+    jb.plot(jb.Bernstein([1.0], base=dist.LogNormal(0, 3)), rng.lognormal(0, 3, 500), ax)
+    grid, heights = ax.lines[0].get_data()
+    assert ax.get_xscale() == "log"
+    assert_allclose(heights, stats.norm(0, 3 / np.log(10)).pdf(np.log10(grid)), 1e-3)
+
+
+def test_percentages_stay_percentages(rng):
+    density, y = jb.DirichletMixture([1], [[80, 30, 0.5]]), 100 * rng.dirichlet([80, 30, 0.5], 20)
+    ax = jb.plot(density.marginal(0), y[:, 0], Figure().subplots())
+    grid, heights = ax.lines[0].get_data()
+    assert_allclose(heights, stats.beta(80, 30.5, 0, 100).pdf(grid), 1e-3, 1e-7)
+    assert grid[0] > 40
+    ticks = [text.get_text() for text in jb.plot(density, y, Figure().subplots()).texts]
+    assert ticks.count("80") == 3
+
+
+def test_a_pair_has_contours_that_hold_their_probability(rng):
+    alpha = np.array([30.0, 20, 2, 1])
+    axes = jb.plot(dist.Dirichlet(alpha), ax=Figure().subplots(4, 4), probabilities=0.8)
+    (path,) = axes[1, 0].collections[0].get_paths()
+    inside = Path(path.vertices).contains_points(rng.dirichlet(alpha, 20_000)[:, :2])
+    assert_allclose(inside.mean(), 0.8, atol=0.02)
+
+
+def test_a_check_sets_the_data_among_samples_of_its_size(ax, rng):
+    x = rng.random(100)
+    data, *replicates = jb.plot(jb.Bernstein([0, 1]), x, ax, kind="check").lines
+    medians = [np.median(line.get_xdata()) for line in replicates]
+    assert_allclose(np.median(data.get_xdata()), np.median(x))
+    assert_allclose(np.mean(medians), 0.5**0.5, atol=0.02)
+    assert_allclose(np.std(medians), 0.05 / 2**0.5, 0.35)

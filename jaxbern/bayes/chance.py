@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.derivatives import constant
+from jaxbern.numerics.hashing import words
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import cast_floats
 from jaxbern.polynomials.gammas import cubed_normal, raised
@@ -23,10 +24,9 @@ _MOST_WRITTEN_OUT = 48
 
 
 class Uniforms:
-    """Deals out uniforms inside (0, 1) by SplitMix64 (Steele, Lea & Flood 2014).
+    """Deals out uniforms inside (0, 1).
 
-    It compiles into the arithmetic that uses them. JAX's generator, which only gives the seed,
-    would take nearly half of a small sweep's time on a CPU.
+    JAX's generator, which only gives the seed, would take nearly half of a small sweep's time on a CPU.
     """
 
     def __init__(self, seed: Array) -> None:
@@ -39,10 +39,7 @@ class Uniforms:
     def seeds(self, count: int) -> Array:
         """The next words of 64 bits."""
         start, self._dealt = self._dealt + 1, self._dealt + count
-        state = self._seed + (lax.iota(jnp.uint64, count) + start) * np.uint64(0x9E3779B97F4A7C15)
-        state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
-        return state ^ (state >> 31)
+        return words(self._seed, lax.iota(jnp.uint64, count) + start)
 
 
 def in_float64(
@@ -50,8 +47,8 @@ def in_float64(
 ) -> Any:
     """`function(uniforms, *arrays)` by `each_lane`, with its result in the precision `dtype`."""
 
-    def inner(words: Array, *arrays: Any) -> Any:
-        uniforms = Uniforms(lax.bitcast_convert_type(words, jnp.uint64))
+    def inner(halves: Array, *arrays: Any) -> Any:
+        uniforms = Uniforms(lax.bitcast_convert_type(halves, jnp.uint64))
         return cast_floats(function(uniforms, *cast_floats(arrays, np.float64)), dtype)
 
     return each_lane(inner, elements)(jax.random.bits(key, (2,), jnp.uint32), *constant(arrays))

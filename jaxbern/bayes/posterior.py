@@ -14,7 +14,7 @@ from jaxbern.bayes.diagnostics import LARGEST_R_HAT, effective_size, r_hat
 from jaxbern.bayes.effort import require_memory
 from jaxbern.data.observed.observations import Observations
 from jaxbern.fitting.draws import Draws, at_points, of_each
-from jaxbern.numerics.arrays import Numbers, is_traced
+from jaxbern.numerics.arrays import Numbers, as_key, is_traced
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.status import Status
 
@@ -54,6 +54,7 @@ class Posterior(Draws):
     max_order: int = dataclasses.field(metadata={"static": True})
     counts: Array | None = None
     observations: Observations | None = None
+    _state: Any = None
 
     @functools.cached_property
     def density(self) -> Any:
@@ -138,29 +139,49 @@ class Posterior(Draws):
             lines.append(f"{name:<24}{numbers}{r_hat(values):8.3f}{effective_size(values):8.0f}")
         return "\n".join([*lines, f"divergences: {self.divergences}", *self.problems()])
 
-    def to_arviz(self) -> Any:
-        """The draws for ArviZ, with the pointwise log-likelihood."""
+    def to_arviz(self, key: Array | None = None, prior: Draws | None = None) -> Any:
+        """The draws for ArviZ, with the pointwise log-likelihood and predictive samples.
+
+        Args:
+            key: for the predictive samples. The default is fixed.
+            prior: from `sample_prior`, to add the groups of the prior.
+        """
         import arviz
 
-        each, labels = self._single().draws, getattr(self.draws, "labels", None)
+        keys = jax.random.split(jax.random.key(0) if key is None else as_key(key))
+        each, places = self._single().draws, np.arange(len(self.rows))
+        if self.counts is not None:
+            places = np.repeat(places, np.asarray(self.counts).round().astype(int))
+        require_memory(self.rows[:1].size * len(places) * self.order.size)
+
+        def predictive(key: Array, draws: Any) -> dict[str, Array]:
+            return {"x": jnp.moveaxis(draws.sample(key, places.shape), 0, 2)}
+
         groups = {
             "posterior": {
                 "order": self.order,
                 "concentration": self.concentration,
                 "mean": each.mean,
             },
-            "log_likelihood": {"x": self.pointwise_log_likelihood()},
+            "posterior_predictive": predictive(keys[0], each),
+            "log_likelihood": {"x": self.pointwise_log_likelihood()[..., places]},
             "sample_stats": {"diverging": self.diverging},
-            "observed_data": {"x": self.rows},
+            "observed_data": {"x": self.rows[places]},
         }
-        groups = jax.tree.map(np.asarray, groups)
-        if self.counts is not None:
-            repeats = np.asarray(self.counts).round().astype(int)
-            require_memory(repeats.sum() * self.order.size)
-            for name, axis in [("log_likelihood", 2), ("observed_data", 0)]:
-                groups[name]["x"] = np.repeat(groups[name]["x"], repeats, axis)
-        named = {"coords": {"part": list(labels)}, "dims": {"mean": ["part"]}} if labels else {}
-        return arviz.from_dict(groups, **named)
+        if prior is not None:
+            draws = prior.draws[None] if len(prior.draws.batch_shape) == 1 else prior.draws
+            groups |= {
+                "prior": {"mean": draws.mean},
+                "prior_predictive": predictive(keys[1], draws),
+            }
+        groups, parts = jax.tree.map(np.asarray, groups), ["part"] * len(each.event_shape)
+        labels = getattr(each, "labels", None)
+        named = {"coords": {"part": list(labels)} if labels else {}}
+        # A row's log-likelihood has no axis over the parts, so that group is named apart.
+        scores = {"log_likelihood": groups.pop("log_likelihood")}
+        tree = arviz.from_dict(groups, dims={"mean": parts, "x": ["row", *parts]}, **named)
+        tree["log_likelihood"] = arviz.from_dict(scores, dims={"x": ["row"]})["log_likelihood"]
+        return tree
 
     def __repr__(self) -> str:
         if not hasattr(self.order, "shape") or is_traced(self) or self.status.ndim:

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.infer import MCMC
 
+from jaxbern.bayes.chains import Run
 from jaxbern.bayes.effort import choose_sweeps, count_atoms, require_memory, sweep_work
 from jaxbern.bayes.gibbs.kernel import AtomKernel
 from jaxbern.bayes.gibbs.setting import Setting
@@ -22,27 +22,6 @@ from jaxbern.numerics.status import Status
 from jaxbern.polynomials.lattices import exponents
 
 _WORTH_A_PILOT = 1.2e9
-
-
-class Run(NamedTuple):
-    chains: int
-    warmup: int
-    draws: int
-    progress: bool
-
-    def __call__(self, kernel: Any, key: Array, *arguments: Any, **options: Any) -> MCMC:
-        mcmc = MCMC(
-            kernel,
-            num_warmup=self.warmup,
-            num_samples=self.draws,
-            num_chains=self.chains,
-            chain_method="vectorized",
-            progress_bar=self.progress,
-        )
-        # NumPyro's own products would be in TF32 on a GPU.
-        with jax.default_matmul_precision("highest"):
-            mcmc.run(key, *arguments, **options)
-        return mcmc
 
 
 class Known(NamedTuple):
@@ -75,8 +54,7 @@ def run_on_lattice(
 ) -> Posterior:
     """NUTS on every weight. `prior` holds the base, M or its prior, and the constraints' rows."""
     require_memory(run.chains * run.draws * table.likelihoods.shape[1])
-    sample = _on_lattice if run.progress else _on_lattice_compiled
-    return sample(key, known, table, prior, order, run)
+    return _on_lattice(key, known, table, prior, order, run)
 
 
 def run_on_atoms(
@@ -90,11 +68,10 @@ def run_on_atoms(
 ) -> Posterior:
     """Gibbs sweeps. If `may_grow`, the atoms double until they resolve G."""
     rows, parts = setting.points.shape
-    sample = _on_atoms if run.progress else _on_atoms_compiled
     while True:
         require_memory(setting.atoms * max(rows, run.chains * run.draws * parts))
         count = sweeps or choose_sweeps(setting.atoms, rows, parts, setting.shared)
-        posterior = sample(key, known, setting, nuts, count, run)
+        posterior = _on_atoms(key, known, setting, nuts, count, run)
         if not may_grow or 2 * setting.atoms > MAX_ATOMS or posterior.unresolved <= MOST_UNRESOLVED:
             return posterior
         setting = dataclasses.replace(setting, atoms=2 * setting.atoms)
@@ -109,36 +86,39 @@ def after_pilot(
     if (run.warmup + run.draws) * sweeps * sweep_work(*size) < _WORTH_A_PILOT:
         return setting
     require_memory(setting.atoms * len(setting.points))
-    pilot = _on_atoms_compiled(key, known, setting, False, 2, Run(2, 200, 200, False))
+    pilot = _on_atoms(key, known, setting, False, 2, Run(2, 200, 200))
     atoms = count_atoms(np.quantile(pilot.concentration, 0.75), len(setting.points))
     return dataclasses.replace(setting, atoms=min(atoms, MAX_ATOMS))
 
 
+@jax.jit(static_argnums=4)
 def _on_lattice(
     key: Array, known: Known, table: Table, prior: tuple[Any, ...], order: int, run: Run
 ) -> Posterior:
     base, concentration, limits = prior
     kernel, dtype = SwappingNUTS(exponents(order, base.parts)), table.mass.dtype
-    mcmc = run(kernel, key, table, model.masses(base, order, dtype), concentration, limits)
-    samples = mcmc.get_samples(group_by_chain=True)
+    masses = model.masses(base, order, dtype)
+    samples, diverging, state = run(kernel, key, table, masses, concentration, limits)
     shape = samples["log_likelihood"].shape
     return known.posterior(
         {"_values": samples["weights"].astype(dtype)},
         samples["log_likelihood"],
         order=jnp.full(shape, order),
         concentration=jnp.broadcast_to(samples.get("concentration", concentration), shape),
-        diverging=mcmc.get_extra_fields(group_by_chain=True)["diverging"],
+        diverging=diverging,
+        _state=state,
         unresolved=jnp.zeros(()),
     )
 
 
+@jax.jit(static_argnums=(3, 4))
 def _on_atoms(
     key: Array, known: Known, setting: Setting, nuts: bool, sweeps: int, run: Run
 ) -> Posterior:
     setting = dataclasses.replace(setting, points=usable(setting.points, known.status))
     setting = jax.tree.map(jnp.asarray, setting)
-    mcmc = run(AtomKernel(sweeps, nuts, setting.points.dtype), key, setting)
-    draw, log_likelihood, diverging = mcmc.get_samples(group_by_chain=True)
+    chains = run(AtomKernel(sweeps, nuts, setting.points.dtype), key, setting)
+    draw, log_likelihood, diverging = chains.samples
     weights, orders = jnp.exp(draw.log_weights), draw.atoms.powers.sum(axis=-1) + 1
     orders, ranked = jax.lax.sort((orders, weights), num_keys=1)
     median = jnp.min(orders, axis=-1, where=jnp.cumsum(ranked, axis=-1) >= 0.5, initial=np.inf)
@@ -148,9 +128,6 @@ def _on_atoms(
         order=median.astype(int),
         concentration=draw.concentration,
         diverging=diverging,
+        _state=chains.state,
         unresolved=jnp.minimum(len(setting.points) * draw.leftover, 1).mean(),
     )
-
-
-_on_lattice_compiled = jax.jit(_on_lattice, static_argnums=(4, 5))
-_on_atoms_compiled = jax.jit(_on_atoms, static_argnums=(3, 4, 5))

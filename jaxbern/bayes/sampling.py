@@ -1,4 +1,4 @@
-"""`sample_posterior`."""
+"""`sample_posterior` and `sample_prior`."""
 
 import dataclasses
 import warnings
@@ -6,23 +6,28 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbern.bayes.base import read_base
+from jaxbern.bayes.chains import OTHER_MODEL, Run
 from jaxbern.bayes.default.compositions import sample_compositions
 from jaxbern.bayes.default.one_variable import sample_one_variable
 from jaxbern.bayes.gibbs.fitted_base import fit_base
+from jaxbern.bayes.gibbs.kernel import State
 from jaxbern.bayes.gibbs.setting import choose_max_order, make_setting
 from jaxbern.bayes.nuts import model
 from jaxbern.bayes.nuts.table import make_table
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.bayes.prior import Prior
 from jaxbern.bayes.repeats import one_row_each
-from jaxbern.bayes.runs import Known, Run, after_pilot, run_on_atoms, run_on_lattice
+from jaxbern.bayes.runs import Known, after_pilot, run_on_atoms, run_on_lattice
 from jaxbern.constraints.constraint import Constraints
 from jaxbern.data.observed.observations import MAX_TABLE, MAX_TABLE_COMPONENTS, Observations
 from jaxbern.data.shares import to_shares
-from jaxbern.domains.reading import BaseChoice, Support
+from jaxbern.domains.reading import BaseChoice, Support, read_domain
+from jaxbern.domains.simplex import LabelledSimplex
+from jaxbern.fitting.draws import Draws, Ensemble
 from jaxbern.fitting.orders import order_of_default
 from jaxbern.fitting.reading import over_fitted_base, read_problem, ready_for_order
 from jaxbern.methods.problem import DEFAULT_KINDS, IntervalProblem, Problem, require_exact
@@ -30,6 +35,8 @@ from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.numerics.arrays import as_key, as_order, as_size, is_traced
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
+from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.progress import compiled_progress
 from jaxbern.polynomials.lattices import count_components, order_with
 
 MAX_NUTS_COMPONENTS = 1000
@@ -63,56 +70,54 @@ def sample_posterior(
     progress: bool = True,
     base: BaseChoice = None,
     counts: Table | None = None,
+    resume: Posterior | None = None,
 ) -> Posterior:
     """Sample the posterior of a density, by NumPyro's MCMC.
 
-    With no `order`, `prior`, `base` or constraints, the prior takes its base from the default fit,
-    and so has its tails, point masses and zeros. Otherwise it is that of Barrientos, Jara &
-    Quintana.
+    With no `order`, `prior` or `base`, the prior takes its base from the default fit, and so has its
+    tails, point masses and zeros. Otherwise it is that of Barrientos, Jara & Quintana.
 
     Args:
         x, support, base, counts: as for `fit`.
         order: a fixed order, or None for a random one.
-        constraints: as for `softmax_weights`, through which every draw of the weights passes. They
-            need NUTS at a fixed order, which by default follows from that of `fit`.
+        constraints: every draw meets them. They may not be shapes. The paper's prior then needs
+            NUTS at a fixed order, which by default follows from that of `fit`.
         sampler: `"nuts"` moves the weights by NUTS with the allocations summed out, and `"gibbs"`
             draws them conjugately. `"auto"` is NUTS at a fixed order of up to 1,000 components.
             The default prior has one sampler, whichever is named.
         sweeps: Gibbs sweeps for each draw. None takes up to 24, by the size of the data.
         progress: whether to show a progress bar. There is none under `jit` or `vmap`.
+        resume: an earlier result of the same call. Its chains go on, with no warmup, and only the
+            new draws are returned.
+
+    Returns:
+        A `Posterior`.
 
     Raises:
         ValueError: on bad input. A fault in traced data gives `ok = False` and NaN draws instead.
+
+    Example:
+        >>> x = np.random.default_rng(0).beta(2, 5, 150)
+        >>> post = jb.sample_posterior(jax.random.key(0), x, (0, 1), progress=False)
+        >>> low, high = post.interval(lambda density: density.mean)
+        >>> bool(low < x.mean() < high)
+        True
     """
     key = as_key(key)
     if sampler not in ("auto", "nuts", "gibbs"):
         raise ValueError(f'sampler must be "auto", "nuts" or "gibbs", not {sampler!r}.')
-    if not isinstance(prior, Prior):
-        raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
     problem = read_problem(x, support, constraints, counts, base=base, shapes=False)
-    traced = is_traced(jnp.copy(key), problem.sample, prior.concentration)
     run = Run(
         as_size(chains, "number of chains", 1, 1024),
         as_size(warmup, "number of warmup steps", 0, 10**7),
         as_size(draws, "number of draws", 1, 10**7),
-        bool(progress) and not traced,
     )
+    run = run if resume is None else _resumed(run, resume, problem)
     sweeps = None if sweeps is None else as_size(sweeps, "sweeps", 1, 10**6)
-    if (
-        order is not None
-        or not prior.is_default
-        or problem.constraints
-        or base not in (None, "fitted")
-    ):
-        posterior = _under_prior(
-            key, ready_for_order(problem, base), order, prior, sampler, sweeps, run
-        )
-    else:
-        require_exact(problem, "The default prior", *DEFAULT_KINDS, remedy=_NEEDS_NUTS)
-        if isinstance(problem, IntervalProblem):
-            posterior = sample_one_variable(key, DefaultFit(problem), run)
-        else:
-            posterior = sample_compositions(key, one_row_each(problem), sweeps, run)
+    traced = is_traced(jnp.copy(key), problem.sample, problem.constraints, vars(_as_prior(prior)))
+    with compiled_progress(run.warmup + run.draws, bool(progress) and not traced) as bar:
+        run = dataclasses.replace(run, bar=bar)
+        posterior = _sample(key, problem, order, prior, base, run, sampler, sweeps)
     # The samplers work on summaries or copies, so the caller's own rows are set here.
     with jax.enable_x64():
         kept = problem.sample.values, problem.sample.mass, problem.observations
@@ -124,6 +129,89 @@ def sample_posterior(
         for message in posterior.problems():
             warnings.warn(message, RuntimeWarning, stacklevel=3)
     return posterior
+
+
+@entry_point
+def sample_prior(
+    key: Array,
+    x: Table | Observations | None = None,
+    support: Support = None,
+    order: int | None = None,
+    prior: Prior = _DEFAULT,
+    constraints: Constraints = (),
+    *,
+    draws: int = 1000,
+    base: BaseChoice = None,
+    counts: Table | None = None,
+) -> Draws:
+    """Independent draws of a density from the prior that `sample_posterior` would use.
+
+    Args:
+        x: the data, which set whatever the prior takes from them. It may be left out with a bounded
+            `support` or a `Simplex`, and an `order` or a `Prior` that has a `max_order`.
+        support, order, prior, constraints, base, counts: as for `sample_posterior`.
+        draws: how many.
+
+    Returns:
+        An object with the `draws`, `density`, `band`, `interval` and `apply` of a `Posterior`.
+
+    Example:
+        >>> flat = jb.sample_prior(jax.random.key(0), support=(0, 1), order=10)
+        >>> flat.draws.weights.shape, round(float(flat.density.mean), 1)
+        ((1000, 10), 0.5)
+    """
+    key, run = as_key(key), Run(1, 0, as_size(draws, "number of draws", 1, 10**7), prior_only=True)
+    if x is None:
+        x = _stand_in(support, order, _as_prior(prior), base)
+    problem = read_problem(x, support, constraints, counts, base=base, shapes=False)
+    found = _sample(key, problem, order, _as_prior(prior), base, run, "auto", 1)
+    return Ensemble(found.draws[0], found.density, found.status)
+
+
+def _as_prior(prior: Prior) -> Prior:
+    if not isinstance(prior, Prior):
+        raise ValueError(f"prior must be a jb.Prior, not {prior!r}.")
+    return prior
+
+
+def _stand_in(support: Support, order: int | None, prior: Prior, base: BaseChoice) -> Table:
+    """A row in the middle of the support, for a prior that takes nothing from the data."""
+    domain = read_domain(support, float_dtype(), base)
+    if order is None and (prior.max_order is None or prior.fits_base(domain.parts)):
+        raise ValueError(
+            "This prior depends on the data. Pass x; or an order; or a Prior with a max_order and, "
+            'for compositions, base="symmetric".'
+        )
+    if isinstance(domain, LabelledSimplex):
+        return np.full((1, domain.parts), 1 / domain.parts)
+    return domain.from_unit(np.array([0.4, 0.6]))
+
+
+def _resumed(run: Run, earlier: Posterior, problem: Problem) -> Run:
+    if not isinstance(earlier, Posterior) or earlier._state is None:
+        raise ValueError(f"resume must be a result of sample_posterior, not {earlier!r}.")
+    rows, own = earlier._single().rows, problem.sample.values
+    if rows.shape != own.shape or not (is_traced(rows, own) or np.allclose(rows, own, atol=0)):
+        raise ValueError(OTHER_MODEL)
+    return Run(len(earlier.order), 0, run.draws, earlier._state)
+
+
+def _sample(
+    key: Array,
+    problem: Problem,
+    order: int | None,
+    prior: Prior,
+    base: BaseChoice,
+    run: Run,
+    sampler: str,
+    sweeps: int | None,
+) -> Posterior:
+    if order is not None or not prior.is_default or base not in (None, "fitted"):
+        return _under_prior(key, ready_for_order(problem, base), order, prior, sampler, sweeps, run)
+    require_exact(problem, "The default prior", *DEFAULT_KINDS, remedy=_NEEDS_NUTS)
+    if isinstance(problem, IntervalProblem):
+        return sample_one_variable(key, DefaultFit(problem), run)
+    return sample_compositions(key, one_row_each(problem), sweeps, run)
 
 
 def _under_prior(
@@ -149,7 +237,6 @@ def _under_prior(
         problem = one_row_each(problem)
     shares = to_shares(problem.unit_sample)
     traced = is_traced(jnp.copy(key), shares, prior.concentration)
-    run = run._replace(progress=run.progress and not traced)
     kind = "interval" if isinstance(problem, IntervalProblem) else "simplex"
     top = as_order(
         order if order is not None else prior.max_order or choose_max_order(shares, kind),
@@ -179,7 +266,11 @@ def _under_prior(
         posterior = run_on_lattice(key, known, make_table(problem, top, status), fixed, top, run)
     else:
         setting = make_setting(points, measure, prior, order, top)
-        may_change = not (traced or prior.atoms)
+        may_change = not (traced or prior.atoms or run.prior_only or run.state is not None)
+        if isinstance(run.state, State):
+            setting = dataclasses.replace(
+                setting, atoms=run.state.record.draw.log_weights.shape[-1]
+            )
         if may_change and fitted and prior.learns_concentration:
             setting = after_pilot(key, known, setting, sweeps, run)
         posterior = run_on_atoms(key, known, setting, sampler == "nuts", sweeps, run, may_change)

@@ -95,13 +95,12 @@ class IntervalMixture(Mixture):
         """Where the density of `continuous` is highest. Its derivative is 0."""
         return summaries.find_mode(self.continuous)
 
-    def count_modes(self, dip: float = 0.05) -> Array:
-        """How many peaks `continuous` has between its 0.1% and 99.9% quantiles.
+    def count_modes(self, least: float = 0.03) -> Array:
+        """How many peaks `continuous` has.
 
-        Two peaks are apart if the density between them falls by `dip` times the height that it
-        exceeds in a tenth of its draws.
+        A peak counts if it holds the probability `least` above the dip that parts it from a higher.
         """
-        return summaries.count_modes(self.continuous, dip)
+        return summaries.count_modes(self.continuous, least)
 
     def entropy(self) -> Float[Array, "*batch"]:
         """The differential entropy of `continuous`, in nats."""

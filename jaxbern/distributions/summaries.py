@@ -14,6 +14,9 @@ from jaxbern.numerics.meshes import scan
 _LEVELS = np.r_[0, (np.arange(1000) + 0.5) / 1000, 1]
 """A peak is sought at these quantiles, so it must hold a thousandth of the probability."""
 
+_EDGES = (np.arange(251) + 0.5) / 251
+"""Modes are counted on these bins, which resolve an excess of about 0.005."""
+
 _ZOOMS, _POINTS = 4, 21
 """Each zoom narrows a mode's bracket tenfold."""
 
@@ -61,21 +64,18 @@ def find_mode(density: Any) -> Array:
 
 
 @_of_each
-def count_modes(density: Any, dip: Array) -> Array:
-    """A walk from left to right turns whenever it has come back by the dip."""
-    heights = density._pdf(density._quantile(_LEVELS[2:-2].astype(density.low.dtype), False))
-    # A pole must not set the scale.
-    least = dip * jnp.quantile(heights, 0.9)
-
-    def walk(state: tuple[Array, Array], height: Array) -> tuple[tuple[Array, Array], Array]:
-        side, extreme = state
-        turns = side * (extreme - height) > least
-        extreme = jnp.where(turns | (side * (height - extreme) > 0), height, extreme)
-        return (jnp.where(turns, -side, side), extreme), turns & (side > 0)
-
-    start = jnp.ones_like(least), heights[0]
-    (side, _), peaks = scan(walk, start, heights)
-    return peaks.sum() + (side > 0)
+def count_modes(density: Any, least: Array) -> Array:
+    """By excess mass (Müller & Sawitzki 1991), on a histogram of equally likely bins."""
+    edges = density._quantile(_EDGES.astype(density.low.dtype), False)
+    widths, places = jnp.diff(edges), np.arange(len(_EDGES) - 1)
+    after = places[:, None] <= places
+    # Entry (i, j) is the widest, and so lowest, bin on the way from i to j.
+    onward = lax.cummax(jnp.where(after, widths, 0), axis=1)
+    lowest = jnp.where(after, onward, onward.T)
+    higher = (widths < widths[:, None]) | ((widths == widths[:, None]) & ~after)
+    saddles = jnp.min(lowest, axis=1, where=higher, initial=np.inf, keepdims=True)
+    excess = jnp.where(lowest < saddles, 1 - widths / saddles, 0).mean(axis=1)
+    return jnp.sum(excess >= least)
 
 
 @_of_each

@@ -71,13 +71,13 @@ class Draws:
         """The draws of one part of a composition, or of several, with their own bands and plot."""
         if not self._single().draws.event_shape:
             raise ValueError("marginal is for compositions, and this is one variable.")
-        return Marginal(self.draws.marginal(part), self.density.marginal(part), self.status)
+        return Ensemble(self.draws.marginal(part), self.density.marginal(part), self.status)
 
-    def mode_probabilities(self, dip: float = 0.05) -> Array:
+    def mode_probabilities(self, least: float = 0.03) -> Array:
         """The share of draws with each number of modes, indexed by it. See `count_modes`."""
         if self.draws.event_shape:
             raise ValueError("Modes are counted for one variable. Take a marginal first.")
-        counts = self._pooled(self.apply(lambda density: density.count_modes(dip)))
+        counts = self._pooled(self.apply(lambda density: density.count_modes(least)))
         return jnp.bincount(counts) / len(counts)
 
     def __getitem__(self, index: int) -> Self:
@@ -93,15 +93,15 @@ class Draws:
         return self
 
 
-class Marginal(Record, Draws):
-    """What `Draws.marginal` returns."""
+class Ensemble(Record, Draws):
+    """Draws of a density, and their mean: what `sample_prior` and `Draws.marginal` return."""
 
     draws: Any
     density: Any
     status: Array
 
     def __repr__(self) -> str:
-        return f"Marginal({self.draws})"
+        return f"Ensemble({self.draws})"
 
 
 def at_points(density: Any, method: str, points: Any) -> Array:

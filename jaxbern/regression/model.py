@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import ndtri
 from jaxtyping import Float
 
 from jaxbern.data.observed.observations import Observations
@@ -75,11 +76,13 @@ class Regression(Record):
         folds, members = (
             jax.vmap(function)(each) * 1.0 for each in _predict_apart(self, table, mean)
         )
-        centre = function(_predict(self, table, mean))
-        between = jnp.tensordot(self.weights, (members - centre) ** 2, 1)
-        margin = _student_quantile(read_level(level)) * jnp.sqrt(
-            (FOLDS - 1) * folds.var(axis=0) + between
-        )
+        centre = jnp.asarray(function(_predict(self, table, mean)))
+        # A member of no weight may have no finite value.
+        gaps = jnp.where(self.weights.reshape(-1, *[1] * centre.ndim) > 0, members - centre, 0)
+        between = jnp.tensordot(self.weights, gaps**2, 1)
+        level = read_level(level)
+        variance = _student_quantile(level) ** 2 * (FOLDS - 1) * folds.var(axis=0)
+        margin = jnp.sqrt(variance + ndtri((1 + level) / 2) ** 2 * between).astype(folds.dtype)
         return centre - margin, centre + margin
 
     def band(self, covariates: Table, points: Any, level: float = 0.95) -> tuple[Array, Array]:

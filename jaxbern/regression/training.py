@@ -17,7 +17,7 @@ from jaxbern.numerics.arrays import Numbers, is_traced
 from jaxbern.numerics.hashing import uniforms
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.meshes import fori_loop, scan, while_loop
-from jaxbern.numerics.precision import widen
+from jaxbern.numerics.precision import TINY, widen
 from jaxbern.numerics.progress import progress_bar
 from jaxbern.regression.head import Role
 from jaxbern.regression.networks import MEMBERS, Design, Layers, log_prior, start_layers
@@ -51,6 +51,10 @@ _KEPT_WIDENING = 0.5
 
 _LAYER_STEP, _GRADIENT_STEP, _SQUARE_BITS = 2.0**-13, 2.0**-14, 5
 """The precision of the state between rounds: far coarser than float64, and far finer than a step."""
+
+_FAR_BEHIND, _SURELY_BEHIND = 0.2, 4.0
+"""A member gets no weight if it trails the best by so many nats a row, and so many standard errors.
+A small share of it would insure a few far rows, and spoil the moments at all the others."""
 
 _STACKING_STEPS = 200
 """Of EM. They leave a useless member a weight of about 1 / steps or less."""
@@ -227,10 +231,13 @@ def _coarsened(layers: Layers, moments: Any) -> tuple[Layers, Any]:
 def _stack(plan: _Plan, best: _Best) -> Trained:
     """The weights under which the members' mixture best predicts the rows held out."""
     scores = best.row_scores.reshape(len(MEMBERS), -1)
-    likelihoods, mass = jnp.exp(scores - scores.max(axis=0)), plan.held_mass.ravel()
+    likelihoods, mass = jnp.exp(scores - scores.max(axis=0)) + TINY, plan.held_mass.ravel()
 
     def improve(_: Array, weights: Array) -> Array:
         return weights * (likelihoods @ (mass / (weights @ likelihoods)))
 
-    weights = fori_loop(0, _STACKING_STEPS, improve, jnp.full(len(MEMBERS), 1 / len(MEMBERS)))
+    gaps = scores[jnp.argmax(best.scores)] - scores
+    errors = jnp.sqrt(gaps.var(axis=1, where=mass > 0) * (mass @ mass))
+    is_rival = gaps @ mass <= jnp.maximum(_FAR_BEHIND, _SURELY_BEHIND * errors)
+    weights = fori_loop(0, _STACKING_STEPS, improve, is_rival / is_rival.sum())
     return Trained(best.layers, weights, best.scores)

@@ -14,6 +14,7 @@ from scripts.benchmarks import (
     fits,
     gradients,
     posteriors,
+    regression,
     resources,
     solver,
     studies,
@@ -44,6 +45,7 @@ BENCHMARKS = {
     "ess": posteriors.efficiency,
     "mixing": posteriors.mixing,
     "growth": posteriors.growth,
+    "regression": regression.against_ngboost,
     "kl": accuracy.divergence,
     "held_out": accuracy.held_out,
 }

@@ -35,7 +35,14 @@ def test_what_cannot_be_met_is_refused():
 def test_the_whole_line_with_a_known_mean_and_no_order(rng):
     x = rng.normal(0.1, 1, 60)
     post = jb.sample_posterior(
-        jax.random.key(1), x, constraints=jb.Mean(0.0), warmup=300, draws=300, progress=False
+        jax.random.key(1),
+        x,
+        None,
+        None,
+        jb.Prior(base="symmetric"),
+        jb.Mean(0.0),
+        warmup=300,
+        draws=300,
     )
     # The fitted base is nearly normal, so a polynomial of order 1 to 3 is enough for the fit.
     assert post.max_order in (6, 8, 10)
@@ -49,3 +56,30 @@ def test_a_random_order_on_a_half_line(rng):
     post = jb.sample_posterior(jax.random.key(1), x, (0, np.inf), progress=False)
     assert_allclose(post.density.cdf([1, 3, 6]), stats.gamma(3).cdf([1, 3, 6]), atol=0.06)
     assert_allclose(post.apply(lambda d: d.mean).mean(), post.density.mean, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_default_prior_meets_constraints_and_is_the_same_under_jit(rng):
+    x = np.r_[rng.normal(0, 0.1, 120), rng.normal(5, 1, 80)].astype(np.float32)
+
+    def sample(x):
+        options = {"chains": 2, "warmup": 150, "draws": 125, "progress": False}
+        return jb.sample_posterior(jax.random.key(1), x, constraints=jb.Mean(2.2), **options)
+
+    post, points = sample(x), np.array([-0.1, 0.1, 2, 5])
+    assert_allclose(post.draws.mean, 2.2, 1e-4)
+    assert_allclose(post.density.mean, 2.2, 1e-3)
+    assert_allclose(post.density.cdf(points), np.mean(x[:, None] < points, axis=0), atol=0.06)
+    assert_allclose(post.pointwise_log_likelihood().sum(axis=-1), post.log_likelihood, rtol=1e-3)
+    traced = jax.jit(sample)(x)
+    assert_allclose(traced.density.cdf(points), post.density.cdf(points), atol=0.005)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_the_default_prior_of_compositions_meets_a_mean(rng):
+    y, mean = rng.dirichlet([300, 200, 1], 100), np.array([0.602, 0.396, 0.002])
+    options = {"chains": 1, "warmup": 50, "draws": 50, "progress": False}
+    post = jb.sample_posterior(jax.random.key(1), y, constraints=jb.Mean(mean), **options)
+    assert_allclose(post.draws.mean, np.broadcast_to(mean, (1, 50, 3)), 1e-3)
+    assert_allclose(np.sqrt(post.density.variance), y.std(axis=0), 0.2)

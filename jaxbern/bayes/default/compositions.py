@@ -1,5 +1,6 @@
 """The default posterior of compositions: from checked data to a `Posterior`."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -9,13 +10,13 @@ import numpy as np
 from jax import Array
 from numpyro.infer.mcmc import MCMCKernel
 
+from jaxbern.bayes.chains import Chains, Run
 from jaxbern.bayes.chance import in_float64
 from jaxbern.bayes.default import sweep
 from jaxbern.bayes.default.atoms import Base, Parameters, to_logs
 from jaxbern.bayes.default.sweep import Draw
 from jaxbern.bayes.effort import require_memory
 from jaxbern.bayes.posterior import Posterior
-from jaxbern.bayes.runs import Run
 from jaxbern.data.observed.counts import Counts
 from jaxbern.distributions.log_ratios import densities
 from jaxbern.distributions.log_ratios.atoms import Atoms, absence_for
@@ -23,14 +24,15 @@ from jaxbern.distributions.log_ratios.mixture import CompositionMixture
 from jaxbern.fitting.draws import of_each
 from jaxbern.methods.compositions import clusters
 from jaxbern.methods.compositions.cells import Cells
-from jaxbern.methods.compositions.estimator import find_members
+from jaxbern.methods.compositions.constrain import constrain
+from jaxbern.methods.compositions.estimator import Limits, find_members, read_limits, require_met
 from jaxbern.methods.compositions.measurements import Measurements, read_measurements
 from jaxbern.methods.compositions.members import Members, ladder
 from jaxbern.methods.problem import SimplexProblem
 from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.precision import cast_floats
-from jaxbern.numerics.status import Status
+from jaxbern.numerics.precision import cast_floats, widen
+from jaxbern.numerics.status import Status, first_failure
 
 MAX_ORDER = 100_000
 
@@ -70,8 +72,11 @@ def sample_compositions(
     status, dtype = problem.sample.status, template.total.dtype
     with jax.enable_x64():
         rows, base, start = _prepare(*found, status, dtype)
-    draws = (_sample if run.progress else _sample_compiled)(key, rows, base, start, sweeps, run)
-    return _as_posterior(template, draws, rows, status)
+    limits, status = read_limits(problem)
+    chains = _sample(key, rows, base, start, sweeps, run)
+    posterior = _as_posterior(template, chains.samples, rows, limits, status)
+    require_met(problem, posterior.status)
+    return dataclasses.replace(posterior, _state=chains.state)
 
 
 @functools.partial(jax.jit, static_argnums=4)
@@ -127,7 +132,7 @@ def _filling(base: Base, rows: Array) -> Array:
 class _State(NamedTuple):
     draw: Draw
     filling: Array
-    key: Array
+    rng_key: Array
 
 
 class _Kernel(MCMCKernel):
@@ -153,31 +158,50 @@ class _Kernel(MCMCKernel):
         rows, base, _ = model_args
 
         def one(state: _State) -> _State:
-            key, own = jax.random.split(state.key)
+            key, own = jax.random.split(state.rng_key)
             work = functools.partial(sweep.sweeps, self._sweeps)
             elements = state.draw.atoms.spread.size + len(rows.mass) * len(state.draw.zeros)
             draw, filling = in_float64(work, elements, own, rows.mass.dtype, base, rows, *state[:2])
             return _State(draw, filling, key)
 
-        return (jax.vmap(one) if state.key.ndim else one)(state)
+        return (jax.vmap(one) if state.rng_key.ndim else one)(state)
+
+    def from_prior(self, key: Array, rows: Measurements, base: Base, start: _Start) -> Draw:
+        """A sweep on no rows forgets where it began."""
+        none = Measurements(rows.values[:1], 0 * rows.mass[:1])
+        state = _State(jax.tree.map(lambda each: each[0], start.draws), start.filling[:, :1], key)
+        return self.sample(state, (none, base, start), {}).draw
 
 
+@jax.jit(static_argnums=4)
 def _sample(
     key: Array, rows: Measurements, base: Base, start: _Start, sweeps: int, run: Run
-) -> Draw:
-    return run(_Kernel(sweeps), key, rows, base, start).get_samples(group_by_chain=True)
+) -> Chains:
+    return run(_Kernel(sweeps), key, rows, base, start)
 
 
-_sample_compiled = jax.jit(_sample, static_argnums=(4, 5))
+def _constrained(draws: CompositionMixture, limits: Limits) -> tuple[CompositionMixture, Array]:
+    """Each draw, moved as the fit would be; and the worst status."""
+
+    def one_lane(atoms: Atoms, limits: Limits) -> tuple[Atoms, Array]:
+        moved, status = constrain(widen(atoms), *limits, _NODES)
+        return cast_floats(moved, atoms.weights.dtype), status
+
+    move = jax.vmap(each_lane(one_lane, draws.absence[0, 0].size * _NODES), (0, None))
+    atoms, status = jax.vmap(move, (0, None))(draws._atoms, limits)
+    return draws._with_atoms(atoms), status.max()
 
 
 @jax.jit
 def _as_posterior(
-    template: CompositionMixture, draw: Draw, rows: Measurements, status: Array
+    template: CompositionMixture,
+    draw: Draw,
+    rows: Measurements,
+    limits: Limits | None,
+    status: Array,
 ) -> Posterior:
     shape, (is_normal, logs, location, spread, _) = draw.concentration.shape, draw.atoms
-    weights = jnp.where(status == Status.OK, jnp.exp(draw.log_weights), np.nan)
-    absence = absence_for(draw.zeros)
+    weights, absence = jnp.exp(draw.log_weights), absence_for(draw.zeros)
     atoms = Atoms(
         jnp.concatenate([weights * ~is_normal, weights * is_normal], axis=-1),
         jnp.concatenate([absence, absence], axis=-2),
@@ -187,6 +211,10 @@ def _as_posterior(
     )
     draws = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape), template)._with_atoms(atoms)
     order = jnp.exp(jnp.sum(atoms.weights * jnp.log(atoms.orders()), axis=-1))
+    if limits is not None:
+        draws, solved = _constrained(draws, limits)
+        status = first_failure(status, solved)
+    draws = draws._replace(_values=jnp.where(status == Status.OK, draws._values, np.nan))
 
     def log_likelihood(each: CompositionMixture) -> Array:
         if rows.counts is None:

@@ -7,6 +7,7 @@ The least order grows with the fit's number of parameters, so the draws carry th
 uncertainty. A power of each open tail's probability carries that of the tail.
 """
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -18,19 +19,20 @@ import numpyro.distributions as dist
 from jax import Array, lax
 from numpyro.infer import NUTS
 
+from jaxbern.bayes.chains import Chains, Run
 from jaxbern.bayes.default.incomplete import SpanSetting, set_spans
 from jaxbern.bayes.effort import require_memory
 from jaxbern.bayes.posterior import Posterior
-from jaxbern.bayes.runs import Run
 from jaxbern.data.observed.spans import Incomplete
 from jaxbern.distributions.point_masses import PointMasses
 from jaxbern.distributions.spline import Spline
 from jaxbern.distributions.spline_bernstein import SplineBernstein
 from jaxbern.fitting.draws import of_each
+from jaxbern.methods.result import Fit
 from jaxbern.methods.smooth import cells
 from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.methods.smooth.mesh import CELLS
-from jaxbern.methods.smooth.solution import Inputs, log_likelihood_of_spans
+from jaxbern.methods.smooth.solution import Inputs, Solution, log_likelihood_of_spans
 from jaxbern.methods.smooth.steps import gather
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.derivatives import constant
@@ -87,19 +89,37 @@ def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterio
     with jax.enable_x64():
         setting, rows = _make_setting(base.base, inputs, lax.stop_gradient(solution.freedom))
     first, second = jax.random.split(key)
-    samples, diverging = (_sample if run.progress else _sample_compiled)(first, setting, run)
-    draws, log_likelihood = _densities(second, base, setting, samples, rows)
+    samples, diverging, state = _sample(first, setting, run)
+    draws, status = _densities(second, base, setting, samples, rows), fit.status
+    if estimator.problem.constraints:
+        draws, status = _constrained(estimator, *constant((inputs, solution, fit)), draws)
     return Posterior(
         draws=draws._replace(_known_open=estimator.problem.domain.opened),
         order=samples["order"].round().astype(int),
         concentration=samples["concentration"],
-        log_likelihood=log_likelihood,
+        log_likelihood=_log_likelihoods(draws, rows),
         diverging=diverging,
         unresolved=jnp.zeros(()),
         rows=None,
-        status=fit.status,
+        status=status,
         max_order=MAX_ORDER,
+        _state=state,
     )
+
+
+def _constrained(
+    estimator: DefaultFit, inputs: Inputs, free: Solution, fit: Fit, draws: SplineBernstein
+) -> tuple[SplineBernstein, Array]:
+    """Each draw, moved as the fit would be; and the worst status."""
+    # This raises, and says why, if the fit itself cannot meet the constraints.
+    estimator.constrained(inputs, free, fit)
+
+    def move(draw: SplineBernstein) -> Fit:
+        solution = free._replace(continuous=draw.base, masses=draw._masses)
+        return estimator.constrained(inputs, solution, dataclasses.replace(fit, density=draw))
+
+    moved = of_each(draws, move)
+    return moved.density, moved.status.max()
 
 
 class _Rows(NamedTuple):
@@ -189,22 +209,17 @@ def _model(setting: Setting) -> None:
         numpyro.factor("spans", setting.spans.log_likelihood(logs - jnp.log1p(excess)))
 
 
-def _sample(key: Array, setting: Setting, run: Run) -> tuple[dict[str, Array], Array]:
+@jax.jit
+def _sample(key: Array, setting: Setting, run: Run) -> Chains:
     start = numpyro.infer.init_to_uniform(radius=0.5)
     kernel = NUTS(_model, adapt_mass_matrix=False, target_accept_prob=0.9, init_strategy=start)
-    mcmc = run(kernel, key, setting)
-    samples = mcmc.get_samples(group_by_chain=True)
-    return samples, mcmc.get_extra_fields(group_by_chain=True)["diverging"]
-
-
-_sample_compiled = jax.jit(_sample, static_argnums=2)
+    return run(kernel, key, setting)
 
 
 @jax.jit
 def _densities(
     key: Array, base: SplineBernstein, setting: Setting, samples: dict[str, Array], rows: _Rows
-) -> tuple[SplineBernstein, Array]:
-    """The draws, and their log-likelihoods."""
+) -> SplineBernstein:
     shape, fitted = samples["order"].shape, base._masses
     assert fitted is not None
     counts = rows.on_masses
@@ -219,19 +234,24 @@ def _densities(
     if setting.spans is not None:
         logs = setting.spans.surprised(jax.random.fold_in(key, 1), setting.shares, logs)
     log_heights, tail_index = splines(logs, samples["power"])
-    draws = draws._replace(
+    return draws._replace(
         base=draws.base._replace(log_heights=log_heights, tail_index=tail_index),
         _masses=PointMasses(draws._masses.values, held[..., :-1], held[..., -1]),
     )
 
+
+@jax.jit
+def _log_likelihoods(draws: Any, rows: _Rows) -> Array:
     def of_others(each: Any) -> Array:
         total = jnp.sum(rows.mass * each._log_prob(rows.centres))
         if rows.incomplete is None:
             return total
         return total + log_likelihood_of_spans(each.base, each._masses, rows.incomplete)
 
-    own = of_each(draws, of_others)
-    return draws, own + jnp.sum(jax.scipy.special.xlogy(rows.on_masses, held), axis=-1)
+    held = jnp.append(draws._masses.probabilities, draws._masses.rest[..., None], axis=-1)
+    return of_each(draws, of_others) + jnp.sum(
+        jax.scipy.special.xlogy(rows.on_masses, held), axis=-1
+    )
 
 
 def _tilted(spline: Spline, logs: Array, power: Array) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ class Record(NamedTuple):
 class State(NamedTuple):
     record: Record
     labels: Array
-    key: Array
+    rng_key: Array
     nuts: Any
 
 
@@ -66,10 +66,14 @@ class AtomKernel(MCMCKernel):
 
     def sample(self, state: State, model_args: Any, model_kwargs: Any) -> State:
         one = functools.partial(self._advance, model_args[0])
-        return (jax.vmap(one) if state.key.ndim else one)(state)
+        return (jax.vmap(one) if state.rng_key.ndim else one)(state)
+
+    def from_prior(self, key: Array, setting: Setting) -> Record:
+        draw = self._in_float64(sweep.from_prior, key, setting)
+        return Record(draw, jnp.zeros((), self._dtype), jnp.array(False))
 
     def _advance(self, setting: Setting, state: State) -> State:
-        key, first, second, third = jax.random.split(state.key, 4)
+        key, first, second, third = jax.random.split(state.rng_key, 4)
         sweeps = functools.partial(_sweeps, self._sweeps)
         record, labels = self._in_float64(sweeps, first, setting, state.record, state.labels)
         if not self._nuts:

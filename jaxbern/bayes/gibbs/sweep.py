@@ -35,6 +35,17 @@ class Draw(NamedTuple):
     """The weight of the last stick: all that the atoms do not resolve."""
 
 
+def from_prior(uniforms: Uniforms, setting: Setting) -> Draw:
+    """By breaking sticks."""
+    pick, levels, sticks = uniforms((), (setting.atoms,), (setting.atoms - 1,))
+    concentration = setting.concentrations[choose(setting.log_concentrations, pick)]
+    orders = _draw_orders(setting, jnp.where(setting.shared, levels[0], levels))
+    passed = jnp.log(sticks) / concentration
+    left = jnp.pad(jnp.cumsum(passed), (1, 0))
+    log_weights = left + jnp.pad(jnp.log(-jnp.expm1(passed)), (0, 1))
+    return Draw(setting.base.draw(uniforms, orders), log_weights, concentration, jnp.exp(left[-1]))
+
+
 def first_draw(uniforms: Uniforms, setting: Setting) -> Draw:
     """Atoms on a few random rows, at an order that differs from chain to chain."""
     count = setting.atoms

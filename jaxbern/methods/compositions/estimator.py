@@ -27,6 +27,8 @@ from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.lattices import MAX_SIMPLEX_ORDER
 from jaxbern.solvers.simplex_qp import Rows
 
+type Limits = tuple[Measure, Rows]
+
 _PROBED_ORDER = 100
 """Of the Dirichlet atoms on which the size of an `Expectation`'s function is judged."""
 
@@ -36,17 +38,26 @@ def fit_compositions(problem: SimplexProblem, max_order: int | None = None) -> F
     rows = read_measurements(problem).merged()
     cells, members = find_members(rows, max_order)
     template = CompositionMixture._template(problem.domain.total, problem.domain.labels)
-    limits, status = None, problem.sample.status
-    if problem.constraints:
-        measure, bounds, valid = composition_rows(
-            problem.constraints, problem.domain, _PROBED_ORDER, at_points=True
-        )
-        limits, status = (measure, bounds), judge_targets(status, valid)
+    limits, status = read_limits(problem)
     with jax.enable_x64():
         fit = _finish(template, rows, cells, members, limits, status, max_order or np.inf)
-    if not is_traced(fit.status) and not fit.ok:
-        raise ValueError(_explain(problem, Status(int(fit.status))))
+    require_met(problem, fit.status)
     return fit
+
+
+def read_limits(problem: SimplexProblem) -> tuple[Limits | None, Array]:
+    """The constraints, if there are any, and the status of the data and of those."""
+    if not problem.constraints:
+        return None, problem.sample.status
+    measure, bounds, valid = composition_rows(
+        problem.constraints, problem.domain, _PROBED_ORDER, at_points=True
+    )
+    return (measure, bounds), judge_targets(problem.sample.status, valid)
+
+
+def require_met(problem: SimplexProblem, status: Array) -> None:
+    if not is_traced(status) and status != Status.OK:
+        raise ValueError(_explain(problem, Status(int(status))))
 
 
 def find_members(rows: Measurements, max_order: int | None = None) -> tuple[Cells, Members]:
@@ -85,7 +96,7 @@ def _finish(
     rows: Measurements,
     cells: Cells,
     members: Members,
-    limits: tuple[Measure, Rows] | None,
+    limits: Limits | None,
     status: Array,
     max_order: Array,
 ) -> Fit:

@@ -81,7 +81,7 @@ class DefaultFit:
         """With a `key`, a bootstrap refit. Bad constraints raise if they are concrete."""
         inputs, free, fit = self.unconstrained(key)
         if self.problem.constraints:
-            fit = self._constrained(inputs, free, fit)
+            fit = self.constrained(inputs, free, fit)
         # Set last, so that all supports share one compiled program.
         density = fit.density._replace(_known_open=self.problem.domain.opened)
         return dataclasses.replace(fit, density=density)
@@ -110,7 +110,8 @@ class DefaultFit:
         domain = self.problem.domain
         return domain.over(domain.template(listed=True).base, True) if domain.own_base else domain
 
-    def _constrained(self, inputs: Inputs, free: Solution, fit: Fit) -> Fit:
+    def constrained(self, inputs: Inputs, free: Solution, fit: Fit) -> Fit:
+        """From what `unconstrained` returns."""
         points = _points(fit.density)
         context = Context(self._domain, self.problem.constraints, None, on_host(points))
         targets, places = read_targets(context), context.to_unit(free.masses.values)

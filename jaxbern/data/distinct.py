@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.sorting import sort_floats
 
 _NEIGHBOURS = 10
 """On each side. Heaps at multiples of ten then see each other."""
@@ -112,7 +113,7 @@ def _on_host(values: np.ndarray, order: Any, sample: Sample) -> tuple[Numbers, N
 
 
 def _traced(values: jax.Array, order: Any, sample: Sample) -> tuple[Numbers, Numbers, Numbers]:
-    values = jnp.sort(values) if order is None else values[order]
+    values = sort_floats(values) if order is None else values[order]
     values = jnp.where(values < sample.low, sample.low, values)
     values = jnp.where(values > sample.high, sample.high, values)
     count, place = len(values), jnp.cumsum(jnp.append(False, values[1:] != values[:-1]))

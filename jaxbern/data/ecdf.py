@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers
 from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.sorting import from_keys, to_keys
 
 _MOST_ROWS_FOR_PAIRS = 640
 _PAIRS_UNROLLED = 20
@@ -78,19 +79,13 @@ def _by_pairs(values: Array, mass: Array | None) -> Array:
 
 @jax.custom_jvp
 def _by_sorting(values: Array, mass: Array | None) -> tuple[Array, Array | None, Array]:
-    # XLA's CPU sort is several times quicker on integers, so sort bits that order as the floats do.
-    integer = _same_width_integer(values)
-
-    def flip_negatives(bits: Array) -> Array:
-        return jnp.where(bits < 0, bits ^ np.iinfo(integer).max, bits)
-
-    keys = flip_negatives(lax.bitcast_convert_type(values, integer))
+    keys = to_keys(values)
     if mass is None:
         keys, running = lax.sort(keys, is_stable=False), jnp.arange(1.0, len(keys) + 1)
     else:
         keys, mass = lax.sort((keys, mass), is_stable=False)
         running = jnp.cumsum(mass)
-    values = lax.bitcast_convert_type(flip_negatives(keys), values.dtype)
+    values = from_keys(keys, values.dtype)
     last_of_ties = jnp.append(values[1:] != values[:-1], True)
     return values, mass, lax.cummin(jnp.where(last_of_ties, running, jnp.inf), reverse=True)
 

@@ -1,10 +1,12 @@
 """The inverses of many small matrices.
 
-On a CPU they are taken one at a time. jaxlib's batched LAPACK calls wait on the thread pool that
-they run on, so a process deadlocks when as many run at once as there are cores.
+On a CPU the smallest are swept all together, and the others go to LAPACK one at a time. jaxlib's
+batched calls wait on the thread pool that they run on, so a process deadlocks when as many run at
+once as there are cores.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,33 +15,51 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.sweep import factorise
+
+_MOST_SWEPT = 24
+"""At size 4 a sweep is 40 times as fast as LAPACK, at 18 twice, and at 54 less than half."""
 
 
 @custom_vmap
-def _whitenings(matrices: Array) -> Array:
-    """The inverse Cholesky factors of positive definite matrices on the last two axes."""
+def _inverses(matrices: Array) -> Array:
+    """NaN for a matrix that is not positive definite."""
     each = matrices.reshape(-1, *matrices.shape[-2:])
-    in_turn = functools.partial(lax.map, _whitening)
-    factors = lax.platform_dependent(each, cpu=in_turn, default=jax.vmap(_whitening))
-    return factors.reshape(matrices.shape)
+    on_cpu = _swept if each.shape[-1] <= _MOST_SWEPT else functools.partial(_by_cholesky, lax.map)
+    inverses = lax.platform_dependent(
+        each, cpu=on_cpu, default=functools.partial(_by_cholesky, _all_at_once)
+    )
+    return inverses.reshape(matrices.shape)
 
 
-@_whitenings.def_vmap
+@_inverses.def_vmap
 @entry_point
-def _whitening_vmap(size: int, batched: Any, matrices: Array) -> tuple[Array, bool]:
-    return _whitenings(matrices), batched[0]
+def _inverses_vmap(size: int, batched: Any, matrices: Array) -> tuple[Array, bool]:
+    return _inverses(matrices), batched[0]
 
 
-def _whitening(matrix: Array) -> Array:
-    factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
-    return lax.linalg.triangular_solve(factor, jnp.eye(len(matrix)), left_side=True, lower=True)
+def _swept(matrices: Array) -> Array:
+    inverses, _, log_determinants = factorise(matrices)
+    return inverses + 0 * log_determinants[:, None, None]
+
+
+def _by_cholesky(over: Callable[..., Array], matrices: Array) -> Array:
+    def whitening(matrix: Array) -> Array:
+        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+        return lax.linalg.triangular_solve(factor, jnp.eye(len(matrix)), left_side=True, lower=True)
+
+    factors = over(whitening, matrices)
+    return factors.mT @ factors
+
+
+def _all_at_once(function: Callable[[Array], Array], matrices: Array) -> Array:
+    return jax.vmap(function)(matrices)
 
 
 @jax.custom_jvp
 def invert_definite(matrices: Array) -> Array:
     """The inverses of positive definite matrices on the last two axes, and 0 for any other."""
-    factors = _whitenings(matrices)
-    inverses = factors.mT @ factors
+    inverses = _inverses(matrices)
     return jnp.where(jnp.isfinite(inverses), inverses, 0.0)
 
 

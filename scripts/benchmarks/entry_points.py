@@ -66,6 +66,11 @@ def composition_fit(y):
     return jb.fit(y).density.pdf(COMPOSITIONS)
 
 
+def regression(table):
+    model = jb.regress(table[:, 0] + table[:, 1], table[:, 1:])
+    return model.predict(table[:5, 1:]).mean
+
+
 def log_prob(order):
     weights = special.softmax(np.sin(np.arange(order, dtype=np.float32)))
     return lambda x: jb.Bernstein(weights).log_prob(x)
@@ -109,6 +114,7 @@ ENTRY_POINTS = {
     "default fits, 200 rows of 4 parts": EntryPoint(
         jax.vmap(composition_fit), dirichlets(200), 1000
     ),
+    "regressions, n = 200": EntryPoint(jax.vmap(regression), betas(200, 3), 200),
     "default posteriors, n = 200": EntryPoint(
         jax.vmap(functools.partial(posterior, POINTS, support=(0, 1))),
         betas(200),

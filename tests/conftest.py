@@ -83,9 +83,14 @@ def skye():
 
 
 @pytest.fixture(scope="session")
-def real_data():
-    """A reader of the data that the project may not carry. Set JAXBERN_DATA to their folder."""
+def real_folder():
+    """That of the data that the project may not carry. Set JAXBERN_DATA to it."""
     folder = Path(os.environ.get("JAXBERN_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("the real data are absent")
-    return lambda name: pd.read_csv(folder / f"{name}.csv")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data(real_folder):
+    return lambda name: pd.read_csv(real_folder / f"{name}.csv")

@@ -1,12 +1,20 @@
+import doctest
+import inspect
 import re
 import runpy
 import sys
 from pathlib import Path
 
+import jax
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
+import jaxbern as jb
+from jaxbern.sklearn import DensityRegressor
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def code_of(text):
@@ -27,9 +35,28 @@ def examples():
 
 
 @pytest.mark.parametrize("code", examples())
-def test_documented_examples_run(code, capsys):
+def test_documented_examples_run(code, capsys, request, monkeypatch):
+    files, own = re.findall(r'read_csv\("(.*?)"', code), ROOT / "experiments" / "data"
+    carried = all((own / name).exists() for name in files)
+    monkeypatch.chdir(own if carried else request.getfixturevalue("real_folder"))
     exec(code, {})
+    plt.close("all")
     assert "nan" not in capsys.readouterr().out
+
+
+PUBLIC = {name: getattr(jb, name) for name in jb.__all__} | {"DensityRegressor": DensityRegressor}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [k for k, v in PUBLIC.items() if inspect.isfunction(v) or ">>>" in v.__doc__]
+)
+def test_each_function_has_an_example_that_holds(name):
+    names = {"jax": jax, "jb": jb, "np": np}
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted
+    assert not failed
 
 
 def test_the_demo_prints_its_results_and_saves_a_figure(tmp_path, monkeypatch, capsys):

@@ -35,6 +35,11 @@ class Prior:
             `"symmetric"`, unless M and each atom's order are left to compositions of three parts
             or more: then they choose the base too.
         atoms: how many atoms stand for G. None chooses them from M and the number of rows.
+
+    Example:
+        >>> paper = jb.Prior(1.0, max_order=150, order_prior="uniform", shared_order=True)
+        >>> paper.is_default
+        False
     """
 
     concentration: Any = None

@@ -30,7 +30,13 @@ class Statistic(Constraint):
 
 
 class Mean(Statistic):
-    """E[X] = value, or between `at_least` and `at_most`. For compositions, each has every part."""
+    """E[X] = value, or between `at_least` and `at_most`. For compositions, each has every part.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Mean(0.4)).density.mean.round(2))
+        0.39999998
+    """
 
     value: ArrayLike | None = None
 
@@ -45,7 +51,14 @@ class Mean(Statistic):
 
 
 class Variance(Statistic):
-    """Var[X] = value, or between `at_least` and `at_most`. It needs a `Mean(value)` beside it."""
+    """Var[X] = value, or between `at_least` and `at_most`. It needs a `Mean(value)` beside it.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> known = [jb.Mean(0.4), jb.Variance(at_least=0.06)]
+        >>> print(jb.fit(x, (0, 1), 4, constraints=known).density.variance.round(3))
+        0.060000002
+    """
 
     value: ArrayLike | None = None
 
@@ -73,6 +86,12 @@ class Expectation(Statistic):
     bound, but only to about 1e-3 across a jump. For a probability, `Quantile` is exact.
 
     For compositions, `function` maps one vector of shares to one value, with `jax.numpy`.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> known = jb.Expectation(jax.numpy.log, -1.2)
+        >>> print(jb.fit(x, (0, 1), 4, constraints=known).density.expect(jax.numpy.log).round(2))
+        -1.1999999
     """
 
     function: Callable[[Array], ArrayLike] = static()
@@ -97,7 +116,14 @@ class Expectation(Statistic):
 
 
 class Quantile(Statistic):
-    """The quantile at `probability` is `value`, or lies between `at_least` and `at_most`."""
+    """The quantile at `probability` is `value`, or lies between `at_least` and `at_most`.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> median = jb.Quantile(0.5, 0.35)
+        >>> print(jb.fit(x, (0, 1), 4, constraints=median).density.cdf(0.35).round(2))
+        0.5
+    """
 
     probability: ArrayLike
     value: ArrayLike | None = None

@@ -54,6 +54,10 @@ def softmax_weights(
     Raises:
         ValueError: if nothing is traced and the constraints cannot be met. Otherwise that row's
             weights are NaN and its derivatives zero.
+
+    Example:
+        >>> print(jb.softmax_weights([0, 0, 0], (0, 1), jb.Mean(0.4)).round(2))
+        [0.55       0.29       0.14999999]
     """
     return _constrain(tilt, read_values(logits, logits=True), support, constraints, log)
 
@@ -65,6 +69,10 @@ def project_weights(
     """The weights nearest `values`, in Euclidean distance, that meet the constraints.
 
     Some are usually exactly zero. All else is as for `softmax_weights`.
+
+    Example:
+        >>> print(jb.project_weights([1, 0, 0], (0, 1), jb.Mean(0.5)).round(2))
+        [0.5 0.  0.5]
     """
     numbers = read_values(values, logits=False)
     if numbers.shape[-1] > MAX_PROJECTED:
@@ -77,7 +85,12 @@ def project_weights(
 
 @entry_point
 def reachable_means(order: int, support: Support) -> tuple[Array, Array]:
-    """The least and the greatest mean of any density of `order`; on a simplex, of each part."""
+    """The least and the greatest mean of any density of `order`; on a simplex, of each part.
+
+    Example:
+        >>> print(np.round(jb.reachable_means(9, (0, 1)), 2))
+        [0.1 0.9]
+    """
     if isinstance(support, Simplex):
         least = jnp.full(
             support.parts, 1 / (as_order(order, MAX_SIMPLEX_ORDER) + support.parts - 1)

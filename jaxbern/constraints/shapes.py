@@ -64,7 +64,13 @@ class Increasing(_Monotone):
 
 
 class Decreasing(_Monotone):
-    """The density never rises. It needs a finite low end."""
+    """The density never rises. It needs a finite low end.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Decreasing()).density.weights.round(2))
+        [0.48 0.48 0.03 0.  ]
+    """
 
     sign = -1
 
@@ -82,7 +88,13 @@ class Concave(_Curved):
 
 
 class Symmetric(Shape):
-    """About an interval's middle. On the whole line, about a given mean or mode, or the median."""
+    """About an interval's middle. On the whole line, about a given mean or mode, or the median.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Symmetric()).density.weights.round(2))
+        [0.01       0.48999998 0.48999998 0.01      ]
+    """
 
     def rows(self, components: RowMaker) -> list[Rows]:
         return components.symmetry_rows()
@@ -94,7 +106,13 @@ class Symmetric(Shape):
 
 
 class Unimodal(Shape):
-    """The density rises to `mode` and then falls. Without one, the data say where."""
+    """The density rises to `mode` and then falls. Without one, the data say where.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Unimodal(0.3)).density.weights.round(2))
+        [0.12 0.88 0.   0.  ]
+    """
 
     mode: ArrayLike | None = None
 

@@ -35,6 +35,11 @@ class Bernstein(IntervalMixture):
             traced ones give NaN.
 
     Points broadcast against the batch shape, as in NumPyro. The distribution is a pytree.
+
+    Example:
+        >>> density = jb.Bernstein([1, 2, 3, 4])
+        >>> print(density.pdf([0, 0.5, 1]).round(2), density.cdf(0.5).round(2))
+        [0.39999998 1.         1.5999999 ] 0.35
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {

@@ -31,6 +31,11 @@ class DirichletMixture(SimplexMixture):
         total: a sum, such as 100, that points may have in place of 1.
         validate_args: accepted for NumPyro's sake. Concrete parameters are always checked, and bad
             traced ones give NaN.
+
+    Example:
+        >>> density = jb.DirichletMixture([1, 1], [[8, 1, 1], [2, 4, 4]])
+        >>> print(density.mean.round(2))
+        [0.5  0.25 0.25]
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {

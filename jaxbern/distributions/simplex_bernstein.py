@@ -45,6 +45,11 @@ class SimplexBernstein(SimplexMixture):
             number gives the order.
         parts: the number of parts.
         logits, labels, total, validate_args: as for `DirichletMixture`.
+
+    Example:
+        >>> flat = jb.SimplexBernstein([1, 1, 1], parts=3)
+        >>> print(flat.order, flat.pdf([0.2, 0.3, 0.5]).round(2))
+        2 2.0
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {"weights": constraints.simplex}

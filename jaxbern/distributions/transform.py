@@ -16,6 +16,11 @@ class CdfTransform(Transform):
 
     `.inv` is the quantile function. Both are differentiable in the density's parameters. Point
     masses are left out, since a step has no inverse.
+
+    Example:
+        >>> to_uniform = jb.CdfTransform(jb.Bernstein([0, 1]))
+        >>> print(to_uniform(0.5).round(2), to_uniform.inv(0.25).round(2))
+        0.25 0.5
     """
 
     codomain = constraints.unit_interval

@@ -97,6 +97,13 @@ def bootstrap(
     bootstrap). Resampling would make ties, which the choice of order reads as rounding. The
     refits of the default fit of one variable follow the data more closely than the fit does, so
     that their bands allow for its bias.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> boot = jb.bootstrap(jax.random.key(0), x, 200, support=(0, 1), order=4, method="wls")
+        >>> low, high = boot.interval(lambda density: density.mean)
+        >>> print(low < boot.density.mean < high)
+        True
     """
     key = as_key(key)
     draws, constraints = (

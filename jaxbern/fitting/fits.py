@@ -85,6 +85,12 @@ def fit(
         ValueError: on bad input, infeasible constraints, or a fit that contradicts its sample.
             Under `jit` or `vmap`, a fault in traced values gives `ok = False` and NaN weights in
             that lane instead.
+
+    Example:
+        >>> x = np.random.default_rng(0).gamma(3, size=300)
+        >>> density = jb.fit(x, support=(0, np.inf)).density
+        >>> print(density.mean.round(1), density.icdf(0.9).round(1))
+        2.9 5.1
     """
     estimator = read_method(method)
     problem = read_problem(x, support, constraints, counts, sample_weight, base)
@@ -120,6 +126,12 @@ def fit_path(
     Returns:
         One `Fit` with a leading axis over `orders`, each density in the form of the largest.
         Infeasible orders have `ok = False`; a plain call raises only if all are.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> path = jb.fit_path(x, [2, 3, 4], (0, 1), "wls")
+        >>> print(path.order, path.density.batch_shape)
+        [2 3 4] (3,)
     """
     if not isinstance(orders, Iterable):
         raise ValueError(f"orders must be several integers, such as range(3, 41), not {orders!r}.")

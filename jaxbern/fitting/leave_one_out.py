@@ -50,6 +50,11 @@ def leave_one_out(
     Raises:
         ValueError: as `fit` does, or if a fit to the other rows fails. Under `jit` or `vmap`, that
             row is NaN instead.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> print(jb.leave_one_out(x, (0, 1), 4, "wls").argmin())
+        5
     """
     constraints = list_constraints(constraints, shapes=True)
     problem = read_problem(x, support, constraints, counts, sample_weight, options.get("base"))

@@ -65,6 +65,11 @@ def minimize(
     Returns:
         A `Fit` whose `objective` is the loss. If the gap stays open, it holds the best density
         found, with `ok = False`, and a plain call warns.
+
+    Example:
+        >>> fit = jb.minimize(lambda density: (density.mean - 0.6) ** 2 + 1, 2, (0, 1))
+        >>> print(fit.density.weights.round(2))
+        [0.19999999 0.79999995]
     """
     if parametrization not in ("softmax", "projection"):
         raise ValueError(

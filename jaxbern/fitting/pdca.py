@@ -40,6 +40,12 @@ def pdca(
     Args:
         fits: the result of `fit_path` or `fit`, with `method="wls"`.
         x, counts, sample_weight: the same as were given to it.
+
+    Example:
+        >>> x = np.random.default_rng(0).beta(2, 5, 100)
+        >>> path = jb.fit_path(x, [2, 3, 4], (0, 1), "wls")
+        >>> print(path.select(jb.pdca(path, x)).order)
+        4
     """
     if fits.density.event_shape:
         raise ValueError('pdca judges "wls" fits of one variable, and not compositions.')

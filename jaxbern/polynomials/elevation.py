@@ -17,7 +17,12 @@ from jaxbern.polynomials.binomials import MAX_ORDER
 
 @entry_point
 def elevate(weights: ArrayLike, order: int) -> Array:
-    """The weights, with shape `(..., order)`, of the density that `weights` describe."""
+    """The weights, with shape `(..., order)`, of the density that `weights` describe.
+
+    Example:
+        >>> print(jb.elevate([0, 1], 3).round(3))
+        [0.         0.333      0.66700006]
+    """
     values = as_numbers(weights, "weights")
     if values.ndim == 0 or values.shape[-1] == 0:
         raise ValueError(f"weights need a last axis over the components, not {values.shape}.")

@@ -33,6 +33,10 @@ def lattice(order: int, parts: int) -> Array:
     """Every vector alpha of `parts` positive integers that sums to order + parts - 1.
 
     The shape is `(components, parts)`, and the rows are in the order of the weights.
+
+    Example:
+        >>> jb.lattice(2, 3).tolist()
+        [[1, 1, 2], [1, 2, 1], [2, 1, 1]]
     """
     return jnp.asarray(exponents(as_order(order, MAX_SIMPLEX_ORDER), as_parts(parts)) + 1, int)
 

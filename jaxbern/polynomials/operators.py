@@ -26,6 +26,10 @@ def bernstein_operator(function: Callable[[Any], ArrayLike], u: ArrayLike, order
     """sum_j function(j / order) Binomial(j | order, u), for j = 0..order. NaN outside [0, 1].
 
     `function` is called once, on the NumPy vector of all j / order.
+
+    Example:
+        >>> print(jb.bernstein_operator(lambda u: u**2, 0.5, order=10).round(3))
+        0.275
     """
     u = as_numbers(u, "u")
     u = jnp.asarray(u, float_dtype(u))
@@ -48,6 +52,10 @@ def simplex_operator(
         y: shape `(..., d + 1)`.
         definition: 1 is Tenbusch's operator, with N = k. 2 has N = k + d - 1, and turns a cdf
             into a cdf; its nodes reach outside the simplex.
+
+    Example:
+        >>> print(jb.simplex_operator(lambda y: y[:, 0], [0.2, 0.3, 0.5], 5, 1).round(3))
+        0.2
     """
     if definition not in (1, 2):
         raise ValueError(f"definition must be 1 or 2, not {definition!r}.")

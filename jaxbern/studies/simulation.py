@@ -61,6 +61,14 @@ def simulate(
 
     Returns:
         A `Study`; for a dict of estimators, a `Comparison`.
+
+    Example:
+        >>> def histogram(key, x):
+        ...     return jb.fit(x, (0, 1), 2, "histogram")
+        >>> truth = jb.Bernstein([1, 1])
+        >>> study = jb.simulate(jax.random.key(0), truth, histogram, 50, 400, progress=False)
+        >>> print(f"{study.mise:.3f}")
+        0.007
     """
     if is_traced(key, truth):
         raise ValueError("simulate compiles its own work. Call it outside jit and vmap.")
@@ -110,6 +118,15 @@ def load_study(path: str | os.PathLike[str]) -> Any:
     Returns:
         The `Study` of the repetitions that had finished; for a dict of estimators, a `Comparison`
         whose names are text. Its `sample` raises, since a checkpoint does not hold the truth.
+
+    Example:
+        >>> import tempfile
+        >>> truth = jb.Bernstein([1, 1])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     options = {"checkpoint": f"{folder}/study.npz", "progress": False}
+        ...     _ = jb.simulate(jax.random.key(0), truth, lambda key, x: truth, 5, 10, **options)
+        ...     print(jb.load_study(options["checkpoint"]).ise.shape)
+        (10,)
     """
     identity, arrays, _ = checkpoints.read(Path(path))
     names, points = identity["list of estimators"].tolist(), identity["set of points"]

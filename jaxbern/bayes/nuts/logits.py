@@ -37,6 +37,13 @@ def sample_logits(
 
     The weights are recorded under `name`, and the sampled site is `name + "_raw"`. `size` is about
     how many observations will inform them: it changes the geometry for NUTS, and not the prior.
+
+    Example:
+        >>> from numpyro import handlers
+        >>> with handlers.seed(rng_seed=0), handlers.trace() as sites:
+        ...     logits = jb.sample_logits("weights", np.ones(3))
+        >>> np.allclose(sites["weights"]["value"], np.exp(logits))
+        True
     """
     values = read_values(concentration, logits=False)
     not_positive(values, "concentration")

@@ -43,6 +43,13 @@ def model(
 
     It records `"weights"`, `"log_likelihood"` on the unit scale and, if learned, `"concentration"`.
     The arguments are those of `sample_posterior`, which is the way to a random order.
+
+    Example:
+        >>> from numpyro import handlers
+        >>> with handlers.seed(rng_seed=0):
+        ...     density = jb.model([0.1, 0.2, 0.7], (0, 1), order=4)
+        >>> density.order
+        4
     """
     problem = ready_for_order(read_problem(x, support, constraints, counts, shapes=False))
     order = as_order(order, MAX_ORDER)

@@ -40,6 +40,11 @@ class BelowLimit(ObservedCompositions):
         rows: with one total, as for `fit`. A row may fall short by the limits of its zeros.
         limits: one for each part or one for all, in the rows' units. A mapping from labels needs
             only the parts that have zeros.
+
+    Example:
+        >>> rows = jb.BelowLimit([[60, 40, 0], [50, 45, 5], [70, 28, 2]], limits=1)
+        >>> print(jb.fit(rows, order=5).density.mean.round(2))
+        [0.57 0.29 0.14]
     """
 
     rows: Numbers

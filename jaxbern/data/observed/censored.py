@@ -26,6 +26,11 @@ class Censored(Observations):
         lower, upper: a column each, or one number for all the rows.
         truncation: `(low, high)`, outside which a row would never have been seen, such as a
             deductible or an age at entry. Each is a column or one number, and may be infinite.
+
+    Example:
+        >>> times = jb.Censored.right([2, 3, 5, 8, 8], censored=[0, 0, 0, 1, 1])
+        >>> print(jb.fit(times, (0, 20), order=4).density.sf(8).round(2))
+        0.39
     """
 
     lower: Numbers
@@ -75,6 +80,11 @@ class Binned(Observations):
 
     Args:
         truncation: as for `Censored`.
+
+    Example:
+        >>> brackets = jb.Binned([0, 10, 20, 40], counts=[30, 50, 20])
+        >>> print(jb.fit(brackets, (0, 40), order=5).density.cdf([10, 20]).round(2))
+        [0.34 0.78]
     """
 
     edges: Table

@@ -30,6 +30,11 @@ class Counts(ObservedCompositions):
 
     The density is that of the compositions behind the rows. Two columns, of successes and failures,
     are binomial data, and `density.marginal(0)` is then that of the rates.
+
+    Example:
+        >>> trials = jb.Counts({"hits": [1, 4, 9, 2], "misses": [9, 6, 11, 3]})
+        >>> print(jb.fit(trials, order=5).density.marginal("hits").mean.round(2))
+        0.32999998
     """
 
     table: Numbers

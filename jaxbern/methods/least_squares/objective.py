@@ -64,6 +64,11 @@ def wls_objective(
 
     The weights are divided by their sum, and the other arguments are those of `fit`. S is
     differentiable in all of them.
+
+    Example:
+        >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
+        >>> print(jb.wls_objective([[1, 0], [0, 1]], x, (0, 1)).round())
+        [ 2. 48.]
     """
     values = read_values(weights, logits=False)
     _, sample = read_sample(x, support, counts, sample_weight, bounded=True)

@@ -54,7 +54,8 @@ PUBLIC = {name: getattr(jb, name) for name in jb.__all__} | {"DensityRegressor":
 def test_each_function_has_an_example_that_holds(name):
     names = {"jax": jax, "jb": jb, "np": np}
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
-    failed, attempted = doctest.DocTestRunner().run(example)
+    with np.printoptions(precision=2, suppress=True):
+        failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted
     assert not failed
 

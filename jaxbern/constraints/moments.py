@@ -34,8 +34,8 @@ class Mean(Statistic):
 
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
-        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Mean(0.4)).density.mean.round(2))
-        0.39999998
+        >>> jb.fit(x, (0, 1), 4, constraints=jb.Mean(0.4)).density.mean
+        Array(0.4, dtype=float32)
     """
 
     value: ArrayLike | None = None
@@ -56,8 +56,8 @@ class Variance(Statistic):
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
         >>> known = [jb.Mean(0.4), jb.Variance(at_least=0.06)]
-        >>> print(jb.fit(x, (0, 1), 4, constraints=known).density.variance.round(3))
-        0.060000002
+        >>> jb.fit(x, (0, 1), 4, constraints=known).density.variance
+        Array(0.06, dtype=float32)
     """
 
     value: ArrayLike | None = None
@@ -90,8 +90,8 @@ class Expectation(Statistic):
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
         >>> known = jb.Expectation(jax.numpy.log, -1.2)
-        >>> print(jb.fit(x, (0, 1), 4, constraints=known).density.expect(jax.numpy.log).round(2))
-        -1.1999999
+        >>> jb.fit(x, (0, 1), 4, constraints=known).density.expect(jax.numpy.log)
+        Array(-1.2, dtype=float32)
     """
 
     function: Callable[[Array], ArrayLike] = static()
@@ -121,8 +121,8 @@ class Quantile(Statistic):
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
         >>> median = jb.Quantile(0.5, 0.35)
-        >>> print(jb.fit(x, (0, 1), 4, constraints=median).density.cdf(0.35).round(2))
-        0.5
+        >>> jb.fit(x, (0, 1), 4, constraints=median).density.cdf(0.35)
+        Array(0.5, dtype=float32)
     """
 
     probability: ArrayLike

@@ -56,8 +56,8 @@ def softmax_weights(
             weights are NaN and its derivatives zero.
 
     Example:
-        >>> print(jb.softmax_weights([0, 0, 0], (0, 1), jb.Mean(0.4)).round(2))
-        [0.55       0.29       0.14999999]
+        >>> jb.softmax_weights([0, 0, 0], (0, 1), jb.Mean(0.4))
+        Array([0.55, 0.29, 0.15], dtype=float32)
     """
     return _constrain(tilt, read_values(logits, logits=True), support, constraints, log)
 
@@ -71,8 +71,8 @@ def project_weights(
     Some are usually exactly zero. All else is as for `softmax_weights`.
 
     Example:
-        >>> print(jb.project_weights([1, 0, 0], (0, 1), jb.Mean(0.5)).round(2))
-        [0.5 0.  0.5]
+        >>> jb.project_weights([1, 0, 0], (0, 1), jb.Mean(0.5))
+        Array([0.5, 0. , 0.5], dtype=float32)
     """
     numbers = read_values(values, logits=False)
     if numbers.shape[-1] > MAX_PROJECTED:
@@ -88,8 +88,8 @@ def reachable_means(order: int, support: Support) -> tuple[Array, Array]:
     """The least and the greatest mean of any density of `order`; on a simplex, of each part.
 
     Example:
-        >>> print(np.round(jb.reachable_means(9, (0, 1)), 2))
-        [0.1 0.9]
+        >>> np.array(jb.reachable_means(9, (0, 1)))
+        array([0.1, 0.9], dtype=float32)
     """
     if isinstance(support, Simplex):
         least = jnp.full(

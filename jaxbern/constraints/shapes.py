@@ -68,8 +68,8 @@ class Decreasing(_Monotone):
 
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
-        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Decreasing()).density.weights.round(2))
-        [0.48 0.48 0.03 0.  ]
+        >>> jb.fit(x, (0, 1), 4, constraints=jb.Decreasing()).density.weights
+        Array([0.48, 0.48, 0.03, 0.  ], dtype=float32)
     """
 
     sign = -1
@@ -92,8 +92,8 @@ class Symmetric(Shape):
 
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
-        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Symmetric()).density.weights.round(2))
-        [0.01       0.48999998 0.48999998 0.01      ]
+        >>> jb.fit(x, (0, 1), 4, constraints=jb.Symmetric()).density.weights
+        Array([0.01, 0.49, 0.49, 0.01], dtype=float32)
     """
 
     def rows(self, components: RowMaker) -> list[Rows]:
@@ -110,8 +110,8 @@ class Unimodal(Shape):
 
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
-        >>> print(jb.fit(x, (0, 1), 4, constraints=jb.Unimodal(0.3)).density.weights.round(2))
-        [0.12 0.88 0.   0.  ]
+        >>> jb.fit(x, (0, 1), 4, constraints=jb.Unimodal(0.3)).density.weights
+        Array([0.12, 0.88, 0.  , 0.  ], dtype=float32)
     """
 
     mode: ArrayLike | None = None

@@ -38,8 +38,8 @@ class Bernstein(IntervalMixture):
 
     Example:
         >>> density = jb.Bernstein([1, 2, 3, 4])
-        >>> print(density.pdf([0, 0.5, 1]).round(2), density.cdf(0.5).round(2))
-        [0.39999998 1.         1.5999999 ] 0.35
+        >>> density.pdf([0, 0.5, 1]), density.cdf(0.5)
+        (Array([0.4, 1. , 1.6], dtype=float32), Array(0.35, dtype=float32))
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {

@@ -34,8 +34,8 @@ class DirichletMixture(SimplexMixture):
 
     Example:
         >>> density = jb.DirichletMixture([1, 1], [[8, 1, 1], [2, 4, 4]])
-        >>> print(density.mean.round(2))
-        [0.5  0.25 0.25]
+        >>> density.mean
+        Array([0.5 , 0.25, 0.25], dtype=float32)
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {

@@ -48,8 +48,8 @@ class SimplexBernstein(SimplexMixture):
 
     Example:
         >>> flat = jb.SimplexBernstein([1, 1, 1], parts=3)
-        >>> print(flat.order, flat.pdf([0.2, 0.3, 0.5]).round(2))
-        2 2.0
+        >>> flat.order, flat.pdf([0.2, 0.3, 0.5])
+        (2, Array(2., dtype=float32))
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {"weights": constraints.simplex}

@@ -19,8 +19,8 @@ class CdfTransform(Transform):
 
     Example:
         >>> to_uniform = jb.CdfTransform(jb.Bernstein([0, 1]))
-        >>> print(to_uniform(0.5).round(2), to_uniform.inv(0.25).round(2))
-        0.25 0.5
+        >>> to_uniform(0.5), to_uniform.inv(0.25)
+        (Array(0.25, dtype=float32), Array(0.5, dtype=float32))
     """
 
     codomain = constraints.unit_interval

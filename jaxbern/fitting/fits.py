@@ -89,8 +89,8 @@ def fit(
     Example:
         >>> x = np.random.default_rng(0).gamma(3, size=300)
         >>> density = jb.fit(x, support=(0, np.inf)).density
-        >>> print(density.mean.round(1), density.icdf(0.9).round(1))
-        2.9 5.1
+        >>> density.mean, density.icdf(0.9)
+        (Array(2.91, dtype=float32), Array(5.09, dtype=float32))
     """
     estimator = read_method(method)
     problem = read_problem(x, support, constraints, counts, sample_weight, base)

@@ -68,8 +68,8 @@ def minimize(
 
     Example:
         >>> fit = jb.minimize(lambda density: (density.mean - 0.6) ** 2 + 1, 2, (0, 1))
-        >>> print(fit.density.weights.round(2))
-        [0.19999999 0.79999995]
+        >>> fit.density.weights
+        Array([0.2, 0.8], dtype=float32)
     """
     if parametrization not in ("softmax", "projection"):
         raise ValueError(

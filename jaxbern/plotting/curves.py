@@ -16,6 +16,9 @@ _EVEN_POINTS = 400
 _HEADROOM = 3.0
 """The axis reaches at most so many times the greatest height at the even points."""
 
+_LEAST_STEM = 5e-4
+"""A smaller point mass would be labelled 0.0%."""
+
 _MANY_DECADES = 100.0
 """Positive data get a logarithmic axis if the greatest is so many times their median."""
 
@@ -119,14 +122,17 @@ def _ceiling(places: np.ndarray, heights: np.ndarray) -> float:
 
 def _mark_masses(ax: Any, places: np.ndarray, probabilities: np.ndarray, colour: Any) -> None:
     """A stem's height is its probability, as a share of the Axes' height."""
-    by_share = ax.get_xaxis_transform()
-    stem = {"markevery": [1], "color": colour, "transform": by_share, "clip_on": False}
-    text = {"xycoords": by_share, "textcoords": "offset points", "ha": "center"}
     for place, held in zip(places, probabilities, strict=True):
-        # Any less would be labelled 0.0%.
-        if held >= 5e-4:
-            ax.plot([place, place], [0, held], "-o", **stem)
-            ax.annotate(f"{held:.1%}", (place, held), (0, 6), **text)
+        if held < _LEAST_STEM:
+            continue
+        across, label, side = ax.get_xaxis_transform(), f"{held:.1%}", "center"
+        if ax.get_xscale() == "log" and place <= 0:
+            # The axis has no such place, so the stem stands at its left end.
+            across, label, side, place = ax.transAxes, f"{label} at {place:g}", "left", 0.01
+        stem = {"markevery": [1], "color": colour, "transform": across, "clip_on": False}
+        ax.plot([place, place], [0, held], "-o", **stem)
+        text = {"xycoords": across, "textcoords": "offset points", "ha": side}
+        ax.annotate(label, (place, held), (0, 6), **text)
 
 
 def _grid(axis: Axis, density: Any, values: np.ndarray) -> np.ndarray:

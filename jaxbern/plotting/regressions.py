@@ -115,9 +115,10 @@ def _draw_path(
     (line,) = ax.plot(*path.T, **{"label": f"mean, by {name}", "linewidth": 2} | style)
     if shown is not None:
         draw_points(ax, ternary(shown.values), line.get_color(), shown.mass)
+    text = {"textcoords": "offset points", "ha": "right", "color": line.get_color(), "weight": "bold"}
     marks = MaxNLocator(_MARKS).tick_values(grid[0], grid[-1])
     for mark in marks[(marks >= grid[0]) & (marks <= grid[-1])]:
         place = [np.interp(mark, grid, each) for each in path.T]
         ax.plot(*place, "o", color=line.get_color(), markerfacecolor="white")
-        ax.annotate(f"{mark:g}", place, (6, 2), textcoords="offset points", fontsize=8)
+        ax.annotate(f"{mark:g}", place, (-6, 3), **text)
     add_legend(ax)

@@ -29,8 +29,8 @@ def basis(u: ArrayLike, order: int) -> Float[Array, "*points order"]:
     The densities are 0 outside [0, 1].
 
     Example:
-        >>> print(jb.basis(0.25, 3).round(3))
-        [1.6880001  1.125      0.18800001]
+        >>> jb.basis(0.2, 3)
+        Array([1.92, 0.96, 0.12], dtype=float32)
     """
     return _densities(_as_points(u), as_order(order, MAX_ORDER))
 
@@ -40,8 +40,8 @@ def cdf_basis(u: ArrayLike, order: int) -> Float[Array, "*points order"]:
     """The cdfs of the densities in `basis`, with the same shape.
 
     Example:
-        >>> print(jb.cdf_basis(0.5, 3).round(3))
-        [0.87500006 0.5        0.125     ]
+        >>> jb.cdf_basis(0.2, 3)
+        Array([0.49, 0.1 , 0.01], dtype=float32)
     """
     return _cdfs(_as_points(u), as_order(order, MAX_ORDER))
 
@@ -53,8 +53,8 @@ def simplex_basis(y: Table, order: int) -> Float[Array, "*points components"]:
     `y` has shape `(..., parts)`. The densities are 0 where a part is negative.
 
     Example:
-        >>> print(jb.simplex_basis([0.2, 0.3, 0.5], 2).round(2))
-        [3.        1.8       1.1999999]
+        >>> jb.simplex_basis([0.2, 0.3, 0.5], 2)
+        Array([3. , 1.8, 1.2], dtype=float32)
     """
     points = read_points(y, "y", None, None, np.float32(1))
     return _dirichlet_densities(points, lattice(order, points.shape[-1]))

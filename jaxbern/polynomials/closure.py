@@ -31,9 +31,9 @@ def close(amounts: Any, total: Any = None) -> Any:
             `total`. Under a JAX transformation such a row becomes NaN.
 
     Example:
-        >>> print(jb.close([[20, 30], [10, 60]], total=100).round(2))
-        [[0.19999999 0.29999998 0.5       ]
-         [0.09999999 0.59999996 0.29999998]]
+        >>> jb.close([[20, 30], [10, 60]], total=100)
+        Array([[0.2, 0.3, 0.5],
+               [0.1, 0.6, 0.3]], dtype=float32)
     """
     given, _ = read_labelled(amounts, "amounts")
     if not given.ndim or not 1 <= given.shape[-1] <= MAX_PARTS:

@@ -20,8 +20,8 @@ def elevate(weights: ArrayLike, order: int) -> Array:
     """The weights, with shape `(..., order)`, of the density that `weights` describe.
 
     Example:
-        >>> print(jb.elevate([0, 1], 3).round(3))
-        [0.         0.333      0.66700006]
+        >>> jb.elevate([0, 1], 3)
+        Array([0.  , 0.33, 0.67], dtype=float32)
     """
     values = as_numbers(weights, "weights")
     if values.ndim == 0 or values.shape[-1] == 0:

@@ -28,8 +28,8 @@ def bernstein_operator(function: Callable[[Any], ArrayLike], u: ArrayLike, order
     `function` is called once, on the NumPy vector of all j / order.
 
     Example:
-        >>> print(jb.bernstein_operator(lambda u: u**2, 0.5, order=10).round(3))
-        0.275
+        >>> jb.bernstein_operator(lambda u: u**2, 0.5, order=5)
+        Array(0.3, dtype=float32)
     """
     u = as_numbers(u, "u")
     u = jnp.asarray(u, float_dtype(u))
@@ -54,8 +54,8 @@ def simplex_operator(
             into a cdf; its nodes reach outside the simplex.
 
     Example:
-        >>> print(jb.simplex_operator(lambda y: y[:, 0], [0.2, 0.3, 0.5], 5, 1).round(3))
-        0.2
+        >>> jb.simplex_operator(lambda y: y[:, 0], [0.2, 0.3, 0.5], 5, 1)
+        Array(0.2, dtype=float32)
     """
     if definition not in (1, 2):
         raise ValueError(f"definition must be 1 or 2, not {definition!r}.")

@@ -43,8 +43,8 @@ class BelowLimit(ObservedCompositions):
 
     Example:
         >>> rows = jb.BelowLimit([[60, 40, 0], [50, 45, 5], [70, 28, 2]], limits=1)
-        >>> print(jb.fit(rows, order=5).density.mean.round(2))
-        [0.57 0.29 0.14]
+        >>> jb.fit(rows, order=5).density.mean
+        Array([0.57, 0.29, 0.14], dtype=float32)
     """
 
     rows: Numbers

@@ -29,8 +29,8 @@ class Censored(Observations):
 
     Example:
         >>> times = jb.Censored.right([2, 3, 5, 8, 8], censored=[0, 0, 0, 1, 1])
-        >>> print(jb.fit(times, (0, 20), order=4).density.sf(8).round(2))
-        0.39
+        >>> jb.fit(times, (0, 20), order=4).density.sf(8)
+        Array(0.39, dtype=float32)
     """
 
     lower: Numbers
@@ -83,8 +83,8 @@ class Binned(Observations):
 
     Example:
         >>> brackets = jb.Binned([0, 10, 20, 40], counts=[30, 50, 20])
-        >>> print(jb.fit(brackets, (0, 40), order=5).density.cdf([10, 20]).round(2))
-        [0.34 0.78]
+        >>> jb.fit(brackets, (0, 40), order=5).density.cdf([10, 20])
+        Array([0.34, 0.78], dtype=float32)
     """
 
     edges: Table

@@ -33,8 +33,8 @@ class Counts(ObservedCompositions):
 
     Example:
         >>> trials = jb.Counts({"hits": [1, 4, 9, 2], "misses": [9, 6, 11, 3]})
-        >>> print(jb.fit(trials, order=5).density.marginal("hits").mean.round(2))
-        0.32999998
+        >>> jb.fit(trials, order=5).density.marginal("hits").mean
+        Array(0.33, dtype=float32)
     """
 
     table: Numbers

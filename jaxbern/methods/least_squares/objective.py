@@ -67,8 +67,8 @@ def wls_objective(
 
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
-        >>> print(jb.wls_objective([[1, 0], [0, 1]], x, (0, 1)).round())
-        [ 2. 48.]
+        >>> jb.wls_objective([[1, 0], [0, 1]], x, (0, 1))
+        Array([ 1.89, 48.18], dtype=float32)
     """
     values = read_values(weights, logits=False)
     _, sample = read_sample(x, support, counts, sample_weight, bounded=True)

@@ -44,33 +44,73 @@ def friedman(a, b, c, d, e, *_):
 
 
 TUNING = {
-    "a fork": Truth(2, None, lambda a, _: mixture(0.5, dist.Normal(2 * a, 0.4), dist.Normal(-2 * a, 0.4))),
-    "skewed about a wave": Truth(3, None, lambda a, b, _: shifted(dist.Gumbel(), 3 * np.sin(6 * a), 0.3 + b)),
+    "a fork": Truth(
+        2, None, lambda a, _: mixture(0.5, dist.Normal(2 * a, 0.4), dist.Normal(-2 * a, 0.4))
+    ),
+    "skewed about a wave": Truth(
+        3, None, lambda a, b, _: shifted(dist.Gumbel(), 3 * np.sin(6 * a), 0.3 + b)
+    ),
     "heavy tails": Truth(3, None, lambda a, b, _: dist.StudentT(2.5, 4 * a * b, 0.5)),
-    "two shares": Truth(2, UNIT, lambda a, b: mixture(0.1 + 0.8 * a, dist.Beta(3, 12), dist.Beta(10 + 20 * b, 5))),
+    "two shares": Truth(
+        2, UNIT, lambda a, b: mixture(0.1 + 0.8 * a, dist.Beta(3, 12), dist.Beta(10 + 20 * b, 5))
+    ),
     "Friedman": Truth(10, None, lambda *x: dist.Laplace(friedman(*x), 1.0)),
     "a step": Truth(3, POSITIVE, lambda a, b, _: dist.Weibull(1 + 2 * (a > 0.4), 2 + 4 * b)),
-    "two soils": Truth(2, None, lambda a, b: mixture(0.2 + 0.6 * a, dirichlet(20, 5 + 10 * b, 3), dirichlet(4, 6, 15))),
-}  # fmt: skip
+    "two soils": Truth(
+        2,
+        None,
+        lambda a, b: mixture(0.2 + 0.6 * a, dirichlet(20, 5 + 10 * b, 3), dirichlet(4, 6, 15)),
+    ),
+}
 
 REPORTED = {
-    "a rising second mode": Truth(3, None, lambda a, b, _: mixture(0.6 * a, dist.Normal(4 + b, 0.5), dist.Normal(2 * b, 0.8))),
-    "a ring": Truth(2, None, lambda a, _: mixture(0.5, *(dist.Normal(side * np.sin(np.pi * a), 0.2) for side in (-1, 1)))),
-    "outliers": Truth(4, None, lambda a, b, *_: mixture(0.9, *(dist.Normal(3 * a - 2 * b**2, scale) for scale in (0.3, 2.0)))),
-    "skew that turns": Truth(2, None, lambda a, b: dist.AsymmetricLaplace(2 * b, 0.5, np.exp(2 * a - 1))),
-    "two waiting times": Truth(3, POSITIVE, lambda a, b, _: mixture(0.3 + 0.4 * b, dist.Gamma(2, 2), dist.Gamma(30, 10 - 6 * a))),
-    "a share that swings": Truth(3, UNIT, lambda a, b, _: dist.Kumaraswamy(np.exp(1 + np.sin(7 * a)), 1 + 4 * b)),
-    "a bending path": Truth(2, None, lambda a, _: dirichlet(2 + 20 * a, 3 + 60 * a * (1 - a), 12 + 10 * np.cos(5 * a))),
-    "five parts in two groups": Truth(3, None, lambda a, b, _: mixture(a, dirichlet(30, 10, 5, 3 + 9 * b, 2), dirichlet(8, 25, 4, 6, 9))),
-}  # fmt: skip
+    "a rising second mode": Truth(
+        3, None, lambda a, b, _: mixture(0.6 * a, dist.Normal(4 + b, 0.5), dist.Normal(2 * b, 0.8))
+    ),
+    "a ring": Truth(
+        2,
+        None,
+        lambda a, _: mixture(
+            0.5, *(dist.Normal(side * np.sin(np.pi * a), 0.2) for side in (-1, 1))
+        ),
+    ),
+    "outliers": Truth(
+        4,
+        None,
+        lambda a, b, *_: mixture(
+            0.9, *(dist.Normal(3 * a - 2 * b**2, scale) for scale in (0.3, 2.0))
+        ),
+    ),
+    "skew that turns": Truth(
+        2, None, lambda a, b: dist.AsymmetricLaplace(2 * b, 0.5, np.exp(2 * a - 1))
+    ),
+    "two waiting times": Truth(
+        3,
+        POSITIVE,
+        lambda a, b, _: mixture(0.3 + 0.4 * b, dist.Gamma(2, 2), dist.Gamma(30, 10 - 6 * a)),
+    ),
+    "a share that swings": Truth(
+        3, UNIT, lambda a, b, _: dist.Kumaraswamy(np.exp(1 + np.sin(7 * a)), 1 + 4 * b)
+    ),
+    "a bending path": Truth(
+        2, None, lambda a, _: dirichlet(2 + 20 * a, 3 + 60 * a * (1 - a), 12 + 10 * np.cos(5 * a))
+    ),
+    "five parts in two groups": Truth(
+        3,
+        None,
+        lambda a, b, _: mixture(a, dirichlet(30, 10, 5, 3 + 9 * b, 2), dirichlet(8, 25, 4, 6, 9)),
+    ),
+}
 
 USELESS = {
     "normal": Truth(5, None, lambda a, *_: dist.Normal(0 * a)),
-    "two modes": Truth(5, None, lambda a, *_: mixture(0.4 + 0 * a, dist.Normal(-2, 0.5), dist.Normal(1, 1))),
+    "two modes": Truth(
+        5, None, lambda a, *_: mixture(0.4 + 0 * a, dist.Normal(-2, 0.5), dist.Normal(1, 1))
+    ),
     "gamma": Truth(5, POSITIVE, lambda a, *_: dist.Gamma(2 + 0 * a)),
     "beta": Truth(5, UNIT, lambda a, *_: dist.Beta(0.8 + 0 * a, 3)),
     "Dirichlet": Truth(5, None, lambda a, *_: dirichlet(2 + 0 * a, 3, 6)),
-}  # fmt: skip
+}
 
 
 def draw(truth, rows, seed):

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from scipy.sparse import issparse
 
 from jaxbern.constraints.constraint import Constraints
 from jaxbern.data.compositions import has_parts
@@ -22,7 +23,7 @@ from jaxbern.regression.training import FOLDS
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin, RegressorMixin
-    from sklearn.utils import check_random_state
+    from sklearn.utils import check_array, check_random_state
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
     raise ImportError(
@@ -58,15 +59,22 @@ class BernsteinDensity(DensityMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Table | None = None) -> Self:
         """`sample_weight` is relative, as survey weights are. `y` is ignored."""
+        given, X = X, _as_array(X)
         self.fit_ = fit(X, sample_weight=sample_weight, **self.get_params(deep=False))
         self.density_, self.order_ = self.fit_.density, int(self.fit_.order)
-        validate_data(self, X, skip_check_array=True)
+        validate_data(self, given, skip_check_array=True)
         self.n_features_in_ = int(np.prod(self.density_.event_shape))
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = True
+        return tags
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-density. That of a composition is on the unit simplex."""
         check_is_fitted(self)
+        X = _as_array(X)
         if not self.density_.event_shape:
             if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
                 validate_data(self, X, reset=False, skip_check_array=True)
@@ -114,11 +122,13 @@ class DensityRegressor(RegressorMixin, BaseEstimator):
         """`sample_weight` is relative, as survey weights are."""
         if y is None:
             raise ValueError("DensityRegressor requires y to be passed, but the target y is None.")
-        if not isinstance(y, Observations) and np.asarray(y).shape[1:] == (1,):
-            y = column_or_1d(y, warn=True)
-        options = {"sample_weight": sample_weight, "key": _key(self.random_state)}
-        X = self._validate(X, reset=True, ensure_min_samples=FOLDS)
-        self.regression_ = regress(y, X, self.support, progress=False, **options)
+        if not (isinstance(y, Observations) or has_labels(y)):
+            y = np.asarray(y)
+            y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+        X, key = self._validate(X, reset=True, ensure_min_samples=FOLDS), _key(self.random_state)
+        self.regression_ = regress(
+            y, X, self.support, sample_weight=sample_weight, key=key, progress=False
+        )
         return self
 
     def predict_density(self, X: Any) -> Any:
@@ -135,11 +145,28 @@ class DensityRegressor(RegressorMixin, BaseEstimator):
         """The mean log-density of y. `score` is R², which judges only the mean."""
         return float(np.mean(self.predict_density(X).log_prob(y if has_parts(y) else np.ravel(y))))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = isinstance(self.support, tuple) and self.support[0] == 0
+        return tags
+
     def _validate(self, X: Any, reset: bool, **limits: int) -> Any:
         """A frame stays one, so that its categories are known and its columns matched by name."""
-        if not has_labels(X):
+        if not _is_frame(X):
             return validate_data(self, X, reset=reset, **limits)
         return validate_data(self, X, skip_check_array=True) if reset else X
+
+
+def _is_frame(X: Any) -> bool:
+    """One of SciPy's sparse formats is a dict."""
+    return has_labels(X) and not issparse(X)
+
+
+def _as_array(X: Any) -> Any:
+    """Labelled rows and observations stay as they are. A row of no weight may be missing."""
+    if _is_frame(X) or isinstance(X, Observations | list | tuple):
+        return X
+    return check_array(X, ensure_2d=False, ensure_all_finite=False)
 
 
 def _key(random_state: Any) -> jax.Array:

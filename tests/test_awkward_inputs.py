@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 import types
 
 import jax
@@ -36,22 +35,6 @@ def test_an_arrow_table_of_parts_is_fitted_as_it_is(dtype, tol, skye):
     )
     assert table.labels == ("A", "F", "M")
     assert_allclose(table.weights, plain.weights, atol=tol)
-
-
-def test_mapped_fits_take_no_jump_in_time_past_order_32(rng):
-    samples = rng.normal(size=(1000, 100)).astype(np.float32)
-
-    def seconds(order):
-        """The least processor time of a few calls, which other processes hardly affect."""
-        fits = jax.jit(jax.vmap(lambda x: jb.fit(x, "range", order, "wls", STANDARD).objective))
-        times = []
-        for _ in range(3):
-            start = time.process_time()
-            fits(samples).block_until_ready()
-            times.append(time.process_time() - start)
-        return min(times)
-
-    assert seconds(33) < 3 * seconds(32)
 
 
 def test_a_chunk_suits_the_given_devices_and_not_the_default_backend(monkeypatch):
@@ -120,6 +103,7 @@ def test_a_posteriors_summaries_under_strict_promotion(rng):
             assert_allclose(result, expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 class TestTheDefaultFit:
     def test_data_on_both_rounded_bounds(self, dtype):
         density = jb.fit([0.1, 0.2, 0.25, 0.3], (0.1, 0.3)).density

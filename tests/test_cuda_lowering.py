@@ -44,6 +44,7 @@ ENTRIES = {
     "posterior on a simplex": lambda x: (
         jb.sample_posterior(KEY, simplex(x)).density.marginal(0).mean
     ),
+    "regress": lambda x: jb.regress(x, x[::-1]).predict(x).icdf(0.5),
     "score": lambda x: scores.score(TRUTH, RULE, jb.Bernstein(x), 0),
 }
 

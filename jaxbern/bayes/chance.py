@@ -26,7 +26,8 @@ _MOST_WRITTEN_OUT = 48
 class Uniforms:
     """Deals out uniforms inside (0, 1).
 
-    JAX's generator, which only gives the seed, would take nearly half of a small sweep's time on a CPU.
+    JAX's generator, which only gives the seed, would take nearly half of a small sweep's time on a
+    CPU.
     """
 
     def __init__(self, seed: Array) -> None:

@@ -74,8 +74,8 @@ def sample_posterior(
 ) -> Posterior:
     """Sample the posterior of a density, by NumPyro's MCMC.
 
-    With no `order`, `prior` or `base`, the prior takes its base from the default fit, and so has its
-    tails, point masses and zeros. Otherwise it is that of Barrientos, Jara & Quintana.
+    With no `order`, `prior` or `base`, the prior takes its base from the default fit, and so has
+    its tails, point masses and zeros. Otherwise it is that of Barrientos, Jara & Quintana.
 
     Args:
         x, support, base, counts: as for `fit`.

@@ -6,16 +6,15 @@ from jaxbern.numerics.arrays import Numbers, library
 from jaxbern.numerics.records import Record, static
 
 _STRAIGHT = 30.0
-"""So many reaches out, the link on the line is straight to rounding, and sinh has not overflowed."""
+"""So many reaches out, the link on the line is straight to rounding, and sinh is still finite."""
 
 
 class Link(Record):
     """Between two bounds, the logit. Otherwise a logarithm that turns straight far out.
 
-    From one bound, it is the logarithm of the distance up to about `reach`, and straight past that.
+    From one bound, it is the logarithm of the distance up to about `reach`, and then straight.
     On the line, it is straight within `knee` of `anchor`, then logarithmic, and straight again past
-    `reach`. A normal variable on its scale so has normal tails, and no moment that the data could
-    not suggest.
+    `reach`. So a variable that is normal on its scale has normal tails.
     """
 
     low: Numbers

@@ -56,7 +56,8 @@ def find_mode(density: Any) -> Array:
     def zoom(x: Array) -> Array:
         best = jnp.argmax(_heights(density, x))
         around = x[jnp.clip(best + np.array([-1, 1]), 0, len(x) - 1)]
-        return jnp.linspace(*jnp.where(jnp.isfinite(around), around, x[best]), _POINTS)
+        low, high = jnp.where(jnp.isfinite(around), around, x[best])
+        return jnp.linspace(low, high, _POINTS)
 
     first = zoom(density._quantile(_LEVELS.astype(density.low.dtype), False))
     x = scan(lambda x, _: (zoom(x), None), first, length=_ZOOMS)[0]

@@ -58,7 +58,7 @@ class Draws:
     def difference(
         self, other: "Draws", points: Any, level: float = 0.95, simultaneous: bool = False
     ) -> tuple[Array, Array]:
-        """Lower and upper bounds for this density less `other`, which is of an independent sample."""
+        """Lower and upper bounds for this density less that of `other`, an independent sample."""
         if not isinstance(other, Draws):
             raise ValueError(f"other must be a Posterior or a Bootstrap, not {other!r}.")
         own, theirs = (each._pooled(each.pdf(points)) for each in (self, other))

@@ -21,7 +21,8 @@ def make_axes(ax: Any, shape: tuple[int, ...] = (), **options: Any) -> Any:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError('jb.plot needs matplotlib: pip install "jaxbern[plot]"') from error
-    return pyplot.subplots(*shape, **{"layout": "constrained"} | options)[1]
+    options.setdefault("layout", "constrained")
+    return pyplot.subplots(*shape, **options)[1]
 
 
 def name_axes(ax: Any, x: str | None = None, y: str | None = None) -> None:

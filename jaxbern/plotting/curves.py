@@ -136,7 +136,7 @@ def _mark_masses(ax: Any, places: np.ndarray, probabilities: np.ndarray, colour:
 
 
 def _grid(axis: Axis, density: Any, values: np.ndarray) -> np.ndarray:
-    """The data's range and the bulk of the density, less any heavy tail; and a bound if it is near."""
+    """The data's range and the density's bulk, less any heavy tail; and a bound if it is near."""
     sample = np.asarray(density.sample(jax.random.key(0), (4000,)), float)
     with np.errstate(all="ignore"):
         sample, seen = (each[np.isfinite(each)] for each in (axis.even(sample), axis.even(values)))

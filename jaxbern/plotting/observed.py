@@ -37,7 +37,8 @@ def draw_observed(
     edges = np.unique(ends[np.isfinite(ends) & ((ends > 0) | (not axis.log))])
     count = int(np.clip(2 * mass.sum() ** (1 / 3), 5, _MOST_BINS))
     if not isinstance(rows, Binned) and len(edges) > count:
-        edges = (np.geomspace if axis.log else np.linspace)(edges[0], edges[-1], count + 1)
+        span = edges[0], edges[-1], count + 1
+        edges = np.geomspace(*span) if axis.log else np.linspace(*span)
 
     exact = lower == upper
     on_mass = exact & np.isin(read.lower, np.asarray(masses_of(density)[0]))

@@ -14,8 +14,8 @@ from jaxbern.plotting.simplexes import contour_style, rising
 MAX_PLOTTED_PARTS = 20
 
 _DRAWS, _BINS, _BLUR = 100_000, 64, 1.3
-"""A pair's contours come from a histogram of these draws, blurred by so many bins. An exact marginal
-for each of 190 pairs would take minutes."""
+"""A pair's contours come from a histogram of these draws, blurred by so many bins. An exact
+marginal for each of 190 pairs would take minutes."""
 
 _PANEL, _WIDEST, _MARGIN = 1.5, 16.0, 0.8
 """In inches."""
@@ -70,8 +70,8 @@ def _smoothed(pair: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, 
     low, high = np.quantile(upright[:, :: _DRAWS // 10_000], [0.002, 0.998], axis=1)[..., None]
     low, step = low - 0.1 * (high - low), 1.2 * (high - low) / _BINS
     cells = np.floor((upright - low) / step).clip(-1, _BINS).astype(int) + 1
-    counts = np.bincount(cells[0] * (_BINS + 2) + cells[1], minlength=(_BINS + 2) ** 2)
-    counts = counts.reshape(_BINS + 2, -1)[1:-1, 1:-1]
+    flat = np.bincount(cells[0] * (_BINS + 2) + cells[1], minlength=(_BINS + 2) ** 2)
+    counts = flat.reshape(_BINS + 2, -1)[1:-1, 1:-1]
     heights = gaussian_filter(counts * 1.0, _BLUR, mode="constant")
     shares = np.maximum(1 - probabilities * _DRAWS / counts.sum(), 0)
     levels = np.quantile(heights.ravel(), shares, weights=counts.ravel(), method="inverted_cdf")

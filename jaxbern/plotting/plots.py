@@ -94,9 +94,9 @@ def plot(
             raise ValueError("To plot a regression, pass covariates= too.")
         if kind == "density":
             return draw_regression(ax, result, data, weights, covariates, over, wanted, **style)
-        names = read_shown(result.predict(covariates)[0], data)[1] or [name_of(data)]
+        names = read_shown(result.predict(covariates)[0], data)[1]
         residuals = np.asarray(result.residuals(data, covariates))
-        return checks.draw_residuals(ax, residuals, names, level, **style)
+        return checks.draw_residuals(ax, residuals, names or [name_of(data)], level, **style)
 
     density, draws = _density_of(result), result if isinstance(result, Draws) else None
     if kind == "check":

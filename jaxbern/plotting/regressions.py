@@ -75,10 +75,11 @@ def _vary(model: Regression, covariates: Any, over: str | int | None) -> tuple[s
     if columns[0].name is None:
         array = np.column_stack(list(varied.values()))
         return f"covariate {over}", seen, grid, array.reshape(_STEPS, *np.shape(covariates)[1:])
+    named = {str(name): values for name, values in varied.items()}
     if is_into_dataframe(covariates):
         backend = narwhals.get_native_namespace(covariates)
-        return str(over), seen, grid, narwhals.from_dict(varied, backend=backend).to_native()
-    return str(over), seen, grid, varied
+        return str(over), seen, grid, narwhals.from_dict(named, backend=backend).to_native()
+    return str(over), seen, grid, named
 
 
 def _draw_quantiles(
@@ -115,7 +116,12 @@ def _draw_path(
     (line,) = ax.plot(*path.T, **{"label": f"mean, by {name}", "linewidth": 2} | style)
     if shown is not None:
         draw_points(ax, ternary(shown.values), line.get_color(), shown.mass)
-    text = {"textcoords": "offset points", "ha": "right", "color": line.get_color(), "weight": "bold"}
+    text = {
+        "textcoords": "offset points",
+        "ha": "right",
+        "color": line.get_color(),
+        "weight": "bold",
+    }
     marks = MaxNLocator(_MARKS).tick_values(grid[0], grid[-1])
     for mark in marks[(marks >= grid[0]) & (marks <= grid[-1])]:
         place = [np.interp(mark, grid, each) for each in path.T]

@@ -43,7 +43,7 @@ def ternary(y: Any, labels: Sequence[str] | None = None) -> np.ndarray:
 
 
 def draw_frame(ax: Any, names: Sequence[str], unit: float) -> None:
-    """Each part's ticks lie on the side that leads anticlockwise to its corner. It is drawn once."""
+    """Each part's ticks lie on the side that leads anticlockwise to its corner."""
     if ax.findobj(lambda artist: artist.get_gid() == "triangle"):
         return
     ax.plot(*_CORNERS[[0, 1, 2, 0]].T, color="0.2", linewidth=1, gid="triangle")
@@ -114,7 +114,7 @@ def _draw_faint(
 
 
 def contour_style(ax: Any, style: dict[str, Any]) -> dict[str, Any]:
-    """An empty line reads the style as `Axes.plot` does, and stands for the contours in a legend."""
+    """An empty line reads the style as `Axes.plot` does, and stands for contours in a legend."""
     (line,) = ax.plot([], [], **style)
     look = {"linewidths": line.get_linewidth(), "linestyles": line.get_linestyle()}
     return look | {"colors": [line.get_color()], "alpha": line.get_alpha()}

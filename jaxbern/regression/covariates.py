@@ -51,7 +51,7 @@ def read_covariates(
     if not 0 < count <= MAX_FEATURES or not len(table):
         raise ValueError(
             f"The covariates need some rows, and 1 to {MAX_FEATURES:,} columns and categories in "
-            f"all, not {len(table):,} rows and {count:,}. Leave out any column that labels the rows."
+            f"all, not {len(table):,} rows and {count:,}."
         )
     return table, columns, _check_finite(namespace(table, kept), table, columns, kept)
 
@@ -65,8 +65,8 @@ def in_precision(table: Numbers, columns: Columns, dtype: np.dtype) -> Numbers:
         blurred = (abs(rounded - table).max(axis=0) > _COARSEST * ranges) & (ranges > 0)
         if blurred.any():
             raise ValueError(
-                f"{dtype} cannot resolve the covariate {_name(columns, blurred.argmax())}. Shift or "
-                "rescale it, or set jax_enable_x64."
+                f"{dtype} cannot resolve the covariate {_name(columns, blurred.argmax())}. Shift "
+                "or rescale it, or set jax_enable_x64."
             )
     return rounded
 
@@ -119,14 +119,19 @@ def _read_one(name: str, values: Any, known: Column | None) -> tuple[Numbers, Co
         raise ValueError(f"{where} holds categories, which cannot be traced. Close over them.")
     texts, places = _distinct_texts(values)
     found = tuple(sorted(text for text in texts if text is not None))
+    if len(found) > MAX_FEATURES:
+        raise ValueError(
+            f"{where} has {len(found):,} categories, and the limit is {MAX_FEATURES:,}. If it only "
+            "labels the rows, leave it out."
+        )
     categories = found if known is None else known.categories or ()
     if unseen := sorted(set(found) - set(categories)):
         raise ValueError(
             f"{where} has categories that the fit never saw: {unseen[:5]}. It knows "
             f"{list(categories[:20])}."
         )
-    index = dict(zip(categories, range(len(categories)), strict=True))
-    return np.array([index.get(text, np.nan) for text in texts])[places], Column(name, categories)
+    codes = np.array([np.nan if text is None else categories.index(text) for text in texts])
+    return codes[places], Column(name, categories)
 
 
 def _holds_categories(values: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 

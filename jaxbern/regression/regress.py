@@ -77,6 +77,7 @@ def regress(
     table = xp.where(kept[:, None], table, xp.asarray(table)[xp.argmax(kept)])
     table = in_precision(table, columns, dtype)
     head, scaling = fit_scales(problem, table, columns, ATOMS)
+    assert scaling is not None
     design = cast_floats(Design(head, scaling, columns), dtype)
     response = problem.observations or problem.sample.values.astype(dtype)
     rows = Rows(response, table, known_means(mean, design.head, covariates, len(table)), mass)

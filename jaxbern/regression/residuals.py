@@ -23,6 +23,7 @@ def quantile_residuals(key: Array, density: Any, y: Any) -> Array:
         each = map(quantile_residuals, keys, map(density.marginal, range(density.parts)), rows.T)
         return jnp.stack(list(each), axis=-1)
     rows = y.read(Given()).rows if isinstance(y, Censored) else Censored(*[read_column(y, "y")] * 2)
+    assert isinstance(rows, Censored)
     if rows.lower.shape != density.batch_shape:
         raise ValueError(
             f"y has {len(rows.lower):,} rows, but the covariates have {density.batch_shape[0]:,}."

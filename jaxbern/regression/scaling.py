@@ -13,14 +13,18 @@ from jaxbern.regression.covariates import Columns
 _TYPICAL_ROWS = 2048
 """So many rows settle a link, a centre and a spread well enough."""
 
-_REACH = 3.0
-"""A link turns straight at so many times the farthest row, where it has hardly bent the data."""
+_REACH = 0.3
+"""A link turns straight at about this share of the data's range. If it bent further, a wide atom's
+tail would give the moments of values that the data never came near."""
+
+_LOGARITHM_REACH = 3.0
+"""For the link that stands for the logarithm: so far past the data that it has hardly turned."""
 
 _KNEES = 0.1, 0.3, 1.0, 3.0
 """On the line, in median distances from the anchor."""
 
-_REACHES = 0.03, 0.3, 1.0
-"""From a bound, likewise."""
+_REACHES = _REACH, 0.01, 0.03, 0.1, _LOGARITHM_REACH
+"""From a bound, in distances to the farthest row."""
 
 _GAIN_PER_ROW, _GAIN = 0.02, 2.0
 """The log-likelihood by which a link must beat the plainest one: for each row, and in all."""
@@ -65,8 +69,7 @@ def _links_to_try(xp: ModuleType, x: Numbers, like: Link) -> tuple[Numbers, Numb
     if not any(like.opened):
         return xp.zeros(1), xp.ones(1), xp.reshape(like.high - like.low, 1)
     if not all(like.opened):
-        distances = abs(x - like._bound()[0])
-        reach = xp.append(_REACH * distances.max(), _typical(xp, distances) * np.array(_REACHES))
+        reach = abs(x - like._bound()[0]).max() * np.array(_REACHES)
         return xp.zeros_like(reach), xp.ones_like(reach), xp.where(reach > 0, reach, 1.0)
     anchors = xp.stack([xp.median(x), x.min(), x.max()])
     reach = _REACH * xp.where(x.max() > x.min(), x.max() - x.min(), 1.0)
@@ -74,8 +77,10 @@ def _links_to_try(xp: ModuleType, x: Numbers, like: Link) -> tuple[Numbers, Numb
     # The last is the logarithm, for data of one sign.
     one_sign, least = x.min() * x.max() > 0, xp.where(x == 0, np.inf, abs(x)).min()
     anchors = xp.hstack([anchors[0], xp.repeat(anchors, len(_KNEES)), ~one_sign * anchors[0]])
-    knees = xp.hstack([2 * reach, knees.ravel(), xp.where(one_sign, least / 2, 2 * reach)])
-    reaches = xp.append(xp.full(len(knees) - 1, reach), xp.maximum(reach, _REACH * abs(x).max()))
+    knees = xp.hstack([2 * reach, knees.ravel(), xp.where(one_sign, least / 2, np.inf)])
+    reaches = xp.append(
+        xp.full(len(knees) - 1, reach), xp.maximum(reach, _LOGARITHM_REACH * abs(x).max())
+    )
     return anchors, xp.minimum(knees, 2 * reaches), reaches
 
 
@@ -107,7 +112,7 @@ def fit_scaling(
     xp: ModuleType, table: Numbers, mass: Numbers, typical: Numbers, columns: Columns
 ) -> Scaling:
     """`typical` holds the places of some rows of `table`."""
-    line = Link(*np.array([-np.inf, np.inf, 0, 1, 1]), (True, True))
+    line = Link(np.float64(-np.inf), np.float64(np.inf), 0, 1, 1, (True, True))
     size, places = mass.sum(), _numeric(columns)
 
     def link_of(x: Numbers) -> Numbers:
@@ -116,7 +121,8 @@ def fit_scaling(
 
     numbers = table[typical][:, places].T
     found = xp.apply_along_axis(link_of, 1, numbers) if len(places) else np.zeros((0, 3))
-    link = Link(line.low, line.high, *found.T[..., None], line.opened)
+    anchor, knee, reach = found.T[..., None]
+    link = Link(line.low, line.high, anchor, knee, reach, line.opened)
     raw = _unscaled(link, table[typical], columns)
     # A column that is nearly always the same may have its other values in no typical row.
     ends = table.min(axis=0), table.max(axis=0)

@@ -83,7 +83,7 @@ class SimplexHead(Head):
         place, log_spread, log_own, loadings, logits, offsets, widths, absence = self._split(
             outputs
         )
-        ones, (factors, parts) = (1,) * (outputs.ndim - 1), self.directions.shape
+        ones, factors = (1,) * (outputs.ndim - 1), len(self.directions)
         centre, spread, zeros, directions, first_logits, first_offsets, first_widths = (
             jnp.asarray(each, outputs.dtype).reshape(each.shape + ones)
             for each in (

@@ -50,7 +50,7 @@ _KEPT_WIDENING = 0.5
 """The share of that logarithm that stays. Mixing the folds' densities supplies the rest."""
 
 _LAYER_STEP, _GRADIENT_STEP, _SQUARE_BITS = 2.0**-13, 2.0**-14, 5
-"""The precision of the state between rounds: far coarser than float64, and far finer than a step."""
+"""The precision of the state between rounds: far coarser than float64, far finer than a step."""
 
 _FAR_BEHIND, _SURELY_BEHIND = 0.2, 4.0
 """A member gets no weight if it trails the best by so many nats a row, and so many standard errors.
@@ -90,7 +90,7 @@ class _Plan(NamedTuple):
     """Where each fold starts among them, and where the last ends."""
     held_out: Numbers
     held_mass: Numbers
-    """Shape (folds, rows): the places of the rows that are scored, and their shares of that mass."""
+    """Shape (folds, rows): the places of the rows that are scored, and their shares of mass."""
     rounds: Numbers
 
 

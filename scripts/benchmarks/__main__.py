@@ -8,6 +8,7 @@ import numpyro
 
 from scripts.benchmarks import (
     accuracy,
+    cold_starts,
     compositions,
     defaults,
     densities,
@@ -43,6 +44,9 @@ BENCHMARKS = {
     "likelihood": compositions.likelihood,
     "likelihoods": compositions.many_likelihoods,
     "ess": posteriors.efficiency,
+    "default_ess": posteriors.default_efficiency,
+    "mixsqp": fits.against_mixsqp,
+    "cold": cold_starts.table,
     "mixing": posteriors.mixing,
     "growth": posteriors.growth,
     "regression": regression.against_ngboost,

@@ -99,3 +99,17 @@ def single():
         "NumPy + DAQP": lambda: peers.numpy_daqp(x, orders),
     }
     compare("One path, n = 200, orders 3 to 40", x, calls, 5)
+
+
+def against_mixsqp(n=10**5):
+    rng = np.random.default_rng(3)
+    x = np.append(rng.beta(2.5, 9, n // 2), rng.beta(14, 6, n // 2))
+    for order in [30, 100]:
+        if (peer := peers.r_mixsqp(x, order)) is None:
+            print("\nR with mixsqp is absent: skipped")
+            return
+        timings = side_by_side({"jaxbern": lambda order=order: jb.fit(x, (0, 1), order)}, 3)
+        lead = timings["jaxbern"].result.objective / n - peer[1]
+        timings["R mixsqp"] = Timing(None, peer[0], peer[0])
+        note = {"R mixsqp": f"its mean log-likelihood is {lead:.0e} lower"}
+        report(f"A likelihood fit, n = {n:,}, order {order}", timings, note)

@@ -82,14 +82,25 @@ def numpy_daqp(x, orders, share_gram=False):
 
 def r_quadprog(x, order):
     """The seconds that R itself measures, and its weights; None without R and quadprog."""
+    with tempfile.NamedTemporaryFile() as result:
+        printed = _run_r("quadprog", x, result.name, *x.shape, order)
+        return printed and (printed[0], np.fromfile(result.name).reshape(len(x), order))
+
+
+def r_mixsqp(x, order):
+    """The seconds that R itself measures, and its mean log-likelihood; None without mixsqp."""
+    return _run_r("mixsqp", x, len(x), order)
+
+
+def _run_r(package, x, *arguments):
+    """The numbers that the script of that name prints. It gets a file that holds x."""
     rscript = shutil.which("Rscript")
-    probe = [rscript, "-e", "library(quadprog)"]
+    probe = [rscript, "-e", f"library({package})"]
     if not rscript or subprocess.run(probe, capture_output=True).returncode:
         return None
-    with tempfile.TemporaryDirectory() as folder:
-        data, result = Path(folder, "x"), Path(folder, "weights")
-        x.tofile(data)
-        script = Path(__file__).with_name("quadprog.R")
-        command = [rscript, script, data, result, *map(str, (*x.shape, order))]
-        seconds = float(subprocess.run(command, capture_output=True, check=True).stdout)
-        return seconds, np.fromfile(result).reshape(len(x), order)
+    with tempfile.NamedTemporaryFile() as data:
+        x.tofile(data.name)
+        script = Path(__file__).with_name(f"{package}.R")
+        command = [rscript, script, data.name, *map(str, arguments)]
+        printed = subprocess.run(command, capture_output=True, check=True).stdout
+    return list(map(float, printed.split()))

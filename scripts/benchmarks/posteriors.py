@@ -96,6 +96,20 @@ def _compare(name, u, repeats=3):
         )
 
 
+def default_efficiency(order=10):
+    """On smooth data, which plain NUTS can fit at a low order."""
+    print(f"\nThe default posterior, against plain NUTS at order {order}: least ESS a second")
+    for n in [650, 5000]:
+        u = np.random.default_rng(n).beta(2.2, 4.1, n)
+        points = np.quantile(u, [0.1, 0.3, 0.5, 0.7, 0.9])
+        table, at_points = jb.basis(u, order), jb.basis(points, order)
+        (post,), ours, _ = _timed(lambda k, u=u: jb.sample_posterior(k, u, (0, 1), progress=False))
+        (plain,), theirs, _ = _timed(lambda key, table=table: plain_nuts(key, table))
+        rate = _size(post.pdf(points)).min() / ours
+        peer = _size(plain[0] @ at_points.T, True).min() / theirs
+        print(f"  n = {n:,}: {rate:.0f} against {peer:.0f}, {rate / peer:.1f}x", flush=True)
+
+
 def mixing():
     rng = np.random.default_rng(0)
     alpha = rng.dirichlet(np.full(8, 3.0), 3) * np.array([[40], [60], [90]])

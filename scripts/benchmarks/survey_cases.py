@@ -1,5 +1,6 @@
 """The calls of the survey, with their inputs and peers."""
 
+import functools
 import warnings
 
 import jax
@@ -33,6 +34,19 @@ def parts(n):
 
 def rows(n):
     return RNG.normal(size=(n, 35))
+
+
+def counted(n):
+    return RNG.multinomial(30, parts(n))
+
+
+def censored(x):
+    return jb.Censored.right(x.clip(max=0.6), x > 0.6)
+
+
+@functools.cache
+def head():
+    return jb.density_head(np.linspace(-2, 2, 50))
 
 
 def line():
@@ -208,6 +222,14 @@ CASES = {
         lambda x: posterior(x, prior=jb.Prior(base="symmetric")),
         None,
     ),
+    "sample_prior": (unit, 70, 1000, lambda x: jb.sample_prior(KEY, x, (0, 1), draws=100), None),
+    "fit, Censored": (unit, 70, 30_000, lambda x: jb.fit(censored(x), (0, 1)), None),
+    "fit, Counts": (counted, 70, 4000, lambda table: jb.fit(jb.Counts(table)), None),
+    "regress": (rows, 70, 1000, lambda z: jb.regress(z[:, 0], z[:, 1:4], progress=False), None),
+    "Head.log_prob": (rows, 70, 30_000, lambda z: head().log_prob(z[:, :14], z[:, 14]), None),
+    "Head, icdf": (rows, 70, 30_000, lambda z: head()(z[:, :14]).icdf(0.9), None),
+    "mode": (rows, 7, 100, lambda z: jb.Bernstein(logits=z).mode, None),
+    "tail_mean": (unit, 7, 300, lambda q: line().tail_mean(q), None),
     "sample_posterior, nuts": (unit, 70, 1000, lambda x: posterior(x, order=9), None),
 }
 

@@ -92,7 +92,8 @@ def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterio
     samples, diverging, state = _sample(first, setting, run)
     draws, status = _densities(second, base, setting, samples, rows), fit.status
     if estimator.problem.constraints:
-        draws, status = _constrained(estimator, *constant((inputs, solution, fit)), draws)
+        solution, fit = constant((solution, fit))
+        draws, status = _constrained(estimator, inputs, solution, fit, draws)
     return Posterior(
         draws=draws._replace(_known_open=estimator.problem.domain.opened),
         order=samples["order"].round().astype(int),
@@ -114,7 +115,7 @@ def _constrained(
     # This raises, and says why, if the fit itself cannot meet the constraints.
     estimator.constrained(inputs, free, fit)
 
-    def move(draw: SplineBernstein) -> Fit:
+    def move(draw: Any) -> Fit:
         solution = free._replace(continuous=draw.base, masses=draw._masses)
         return estimator.constrained(inputs, solution, dataclasses.replace(fit, density=draw))
 

@@ -65,5 +65,5 @@ def inside(link: Link, x: Numbers) -> Numbers:
     """x, or the nearest number that has a finite image."""
     info, xp = np.finfo(x.dtype), library(link, x)
     low, high = (xp.clip(end, -(info.max**0.9), info.max**0.9) for end in (link.low, link.high))
-    steps = (abs(end) * info.eps + info.tiny**0.5 * link.reach for end in (low, high))
+    steps = (abs(end) * info.eps + info.tiny * (1 + link.reach) / info.eps for end in (low, high))
     return xp.clip(x, low + next(steps), high - next(steps))

@@ -32,8 +32,8 @@ def name_axes(ax: Any, x: str | None = None, y: str | None = None) -> None:
             setter(label, parse_math=False)
 
 
-def add_legend(ax: Any) -> None:
-    for text in ax.legend(frameon=False).get_texts():
+def add_legend(ax: Any, **options: Any) -> None:
+    for text in ax.legend(frameon=False, **options).get_texts():
         text.set_parse_math(False)
 
 

@@ -55,6 +55,7 @@ def draw_studies(ax: Any, studies: dict[str, Study], **style: Any) -> Any:
             shade = {"color": line.get_color(), "alpha": 0.25, "linewidth": 0}
             ax.fill_between(orders, mise - 2 * error, mise + 2 * error, **shade)
     ax.set_yscale("log")
+    ax.locator_params("x", integer=True)
     name_axes(ax, "order", "MISE")
     if ax.get_legend_handles_labels()[0]:
         add_legend(ax)

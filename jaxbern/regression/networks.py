@@ -26,7 +26,7 @@ class Member(NamedTuple):
 
 MEMBERS = (
     Member("constant", (0, 0, 0, 0, 0), 2.0),
-    Member("linear place", (1, 0, 0, 0, 1), 0.5),
+    Member("linear location", (1, 0, 0, 0, 1), 0.5),
     Member("linear", (1, 0.5, 0.3, 0.3, 1), 1.0),
     Member("network, one shape", (1, 0.5, 0, 0, 0.5), 1.0, True),
     Member("network", (1, 1, 1, 1, 1), 2.0, True),

@@ -143,6 +143,9 @@ def test_quantile_curves_and_residuals_are_plotted(fitted):
     assert_allclose(
         ax.collections[0].get_paths()[0].vertices[:, 1].max(), usual.icdf(0.95).max(), 1e-5
     )
+    ax = jb.plot(model, y, Figure().subplots(), covariates=frame, over="site")
+    by_site = model.predict({"dose": frame.dose.median(), "site": list(FACTORS)})
+    assert_allclose(ax.lines[0].get_ydata()[::3], by_site.icdf(0.5), 1e-5)
     ax = jb.plot(model, y, Figure().subplots(), covariates=frame, kind="check")
     assert_array_equal(ax.lines[0].get_ydata(), np.sort(model.residuals(y, frame)))
 

@@ -4,7 +4,8 @@ log g is a Gaussian process, written in Legendre polynomials. The first two shif
 and have a variance of 1 / M, as under the paper's prior. As in a Bernstein polynomial of order k,
 those of degree up to about sqrt(k) are free to follow the rows, and the rest are ever more damped.
 The least order grows with the fit's number of parameters, so the draws carry the fit's own
-uncertainty. A power of each open tail's probability carries that of the tail.
+uncertainty. A power of each open tail's probability carries that of the tail. Cosines in any
+valley carry that of its depth: it holds too little probability for the polynomials to resolve.
 """
 
 import dataclasses
@@ -37,7 +38,7 @@ from jaxbern.methods.smooth.steps import gather
 from jaxbern.numerics.arrays import is_traced
 from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.precision import cast_floats, widen
+from jaxbern.numerics.precision import TINY, cast_floats, widen
 from jaxbern.polynomials.gammas import draw_gamma
 
 MAX_ORDER = 1000
@@ -47,6 +48,13 @@ _DEGREES = np.arange(1, 41)
 _IN_LOGARITHM = np.sqrt(2 * _DEGREES + 1) / (_DEGREES * (_DEGREES + 1))
 _IN_LOGARITHM = -np.stack([(-1.0) ** _DEGREES, np.ones(len(_DEGREES))]) * _IN_LOGARITHM
 """The orthonormal polynomials' coefficients in log u and in log(1 - u)."""
+
+_WAVES = np.arange(1, 21)
+"""The valleys' cosines, in half-turns across the bulk of the fit. Each has the variance of a
+polynomial of half its degree. With the whole, simultaneous bands covered two modes 0.75 of the time."""
+
+_BULK = 0.01
+"""That bulk leaves out this share on each side."""
 
 _FREED = 0.3
 """The least order is this times p (p + 1), for a fit with p parameters. More widens the bands, and
@@ -71,7 +79,7 @@ class Setting(NamedTuple):
 
     shares: Array
     terms: Array
-    """The polynomials, and then the two tails' logarithms. Their means are 0."""
+    """The polynomials, the valleys' cosines, and the two tails' logarithms. Their means are 0."""
     residuals: Array
     """Their sums over the exact rows."""
     size: Array
@@ -147,8 +155,9 @@ def _make_setting(spline: Spline, inputs: Inputs, freedom: Array) -> tuple[Setti
         shares = jnp.concatenate([ends[:1], inner, ends[1:]]) / (inner.sum() + ends.sum())
         below, above = (lax.cumsum(shares, reverse=side) - shares / 2 for side in (False, True))
         tails = jnp.log(jnp.stack([below, above]) + 1e-30) * (spline.tail_scale > 0)[:, None]
+        valleys = _valley_terms(inner / inner.sum(), jnp.diff(spline.knots), layout.size)
         spans = set_spans(data, spline.knots, shares)
-        terms = jnp.concatenate([_legendre(below - above), tails])
+        terms = jnp.concatenate([_legendre(below - above), valleys, tails])
         terms -= (terms @ shares)[:, None]
         scale = layout.size / layout.mass.sum()
         setting = Setting(
@@ -182,10 +191,27 @@ def _legendre(x: Array) -> Array:
     return lax.scan(advance, (jnp.ones_like(x), x), jnp.asarray(_DEGREES, float))[1]
 
 
+def _valley_terms(shares: Array, widths: Array, size: Array) -> Array:
+    """Cosines on a scale halfway between x and the cdf, times the depth below the peaks each side.
+
+    They are 0 for a fit with one mode. In a deep valley, they are nearly orthonormal.
+    """
+    in_bulk = abs(jnp.cumsum(shares) - shares / 2 - 0.5) < 0.5 - _BULK
+    heights = in_bulk * shares / (widths + TINY)
+    rim = jnp.minimum(lax.cummax(heights), lax.cummax(heights, reverse=True))
+    depth = (rim - heights) / (rim + TINY)
+    steps = in_bulk * jnp.sqrt(shares * widths)
+    steps /= steps.sum()
+    cosines = 2**0.5 * jnp.cos(np.pi * _WAVES[:, None] * (jnp.cumsum(steps) - steps / 2))
+    # Where no row is expected, the floor keeps a draw within a few times the fit.
+    crowding = shares / (steps + TINY) + len(_WAVES) / size
+    return jnp.pad(cosines * jnp.sqrt(depth / crowding), [(0, 0), (1, 1)])
+
+
 def _model(setting: Setting) -> None:
     """The coordinates are scaled so that the posterior is nearly a standard normal."""
     dtype = setting.size.dtype
-    zero, degrees = jnp.zeros((), dtype), _DEGREES.astype(dtype)
+    zero, degrees = jnp.zeros((), dtype), np.append(_DEGREES, _WAVES / 2).astype(dtype)
     concentration = numpyro.sample("concentration", dist.Gamma(zero + 2, zero + 1))
     growth = numpyro.sample("growth", dist.Exponential(zero + _ORDER_DECAY))
     order = jnp.minimum(setting.least_order * jnp.exp(growth), MAX_ORDER)
@@ -193,13 +219,13 @@ def _model(setting: Setting) -> None:
     power = numpyro.sample("power", dist.LogNormal(zero, zero + _TAIL_DEVIATION).expand([2]))
     # What the data know of each coefficient, over what the prior does.
     ratio = (order / (degrees * (degrees + 1))) ** _ROUGHNESS
-    ratio += (degrees <= 2) * setting.size / concentration
+    ratio = ratio.at[:2].add(setting.size / concentration)
     share = ratio / (1 + ratio)
     own = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
     own *= jnp.sqrt(share / setting.size)
     # The free polynomials take back what a tail's power would do to the bulk of the data.
     is_open = setting.terms[-2:, 0] != 0
-    own -= share * (((power - 1) * is_open) @ _IN_LOGARITHM.astype(dtype))
+    own -= share * jnp.pad(((power - 1) * is_open) @ _IN_LOGARITHM.astype(dtype), (0, len(_WAVES)))
     coefficients = numpyro.deterministic("coefficients", jnp.append(own, power - 1))
     logs = coefficients @ setting.terms
     excess = setting.shares @ (jnp.expm1(jnp.minimum(logs, 60)) - logs)

@@ -39,7 +39,7 @@ def regress(
 ) -> Regression:
     """Estimate the whole distribution of `y` as a function of the covariates, with no tuning.
 
-    Its place, spread, shape and point masses may all change. Members from a constant to a small
+    Its location, spread, shape and point masses may all change. Models from a constant to a small
     network are trained on five folds, and weighted by how well they predict the rows held out.
 
     Args:
@@ -67,13 +67,15 @@ def regress(
     problem = read_response(y, support, counts, sample_weight)
     require_aligned(y, covariates, "covariates")
     mass, dtype, checks = masses_of(problem), problem.domain.dtype, Checks()
-    table, columns, status = read_covariates(covariates, kept=mass > 0)
+    kept = mass > 0
+    table, columns, status = read_covariates(covariates, kept=kept)
     checks.refuse(
-        (mass > 0).sum() < FOLDS,
+        kept.sum() < FOLDS,
         Status.NO_DATA,
-        lambda: f"A regression needs at least {FOLDS} rows, not {(mass > 0).sum()}.",
+        lambda: f"A regression needs at least {FOLDS} rows, not {kept.sum()}.",
     )
-    xp, kept = namespace(table, mass), mass > 0
+    # A dropped row takes the covariates of one that is kept.
+    xp = namespace(table, mass)
     table = xp.where(kept[:, None], table, xp.asarray(table)[xp.argmax(kept)])
     table = in_precision(table, columns, dtype)
     head, scaling = fit_scales(problem, table, columns, ATOMS)

@@ -29,6 +29,9 @@ _REACHES = _REACH, 0.01, 0.03, 0.1, _LOGARITHM_REACH
 _GAIN_PER_ROW, _GAIN = 0.02, 2.0
 """The log-likelihood by which a link must beat the plainest one: for each row, and in all."""
 
+_TIE = 1e-9
+"""The earlier link wins by this much, so that rounding does not choose between equals."""
+
 _CATEGORY_STEP = 2.0
 """What multiplies an indicator. Two values that are equally common lie so many deviations apart."""
 
@@ -60,7 +63,8 @@ def choose_link(
         gram = features @ features.T / len(x) + _RIDGE * np.eye(len(features))
         residuals -= xp.linalg.solve(gram, features @ residuals.T / len(x)).T @ features
     scores = log_slopes.mean(axis=1) - xp.log(xp.mean(residuals**2, axis=1) + TINY) / 2
-    best = xp.argmax(scores + (np.arange(len(scores)) == 0) * (_GAIN_PER_ROW + _GAIN / size))
+    places = np.arange(len(scores))
+    best = xp.argmax(scores + (places == 0) * (_GAIN_PER_ROW + _GAIN / size) - _TIE * places)
     return Link(like.low, like.high, anchor[best, 0], knee[best, 0], reach[best, 0], like.opened)
 
 

@@ -17,16 +17,17 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-def code_of(text):
-    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+def blocks_of(text):
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
 
 def examples():
-    """Each page's code, and each released page's where that has since changed."""
-    pages = {page.name: code_of(page.read_text("utf-8")) for page in PAGES}
+    """Each page's code, and each released page's unless a page still has all its blocks."""
+    blocks = {page.name: blocks_of(page.read_text("utf-8")) for page in PAGES}
     for section in (ROOT / "tests" / "released_examples.md").read_text("utf-8").split("\n## ")[1:]:
-        if code_of(section) not in pages.values():
-            pages[f"released {section.split()[0]}"] = code_of(section)
+        if not any(set(blocks_of(section)) <= set(each) for each in blocks.values()):
+            blocks[f"released {section.split()[0]}"] = blocks_of(section)
+    pages = {name: "\n".join(each) for name, each in blocks.items()}
     return [
         pytest.param(code, id=name, marks=[] if name == "README.md" else pytest.mark.slow)
         for name, code in pages.items()

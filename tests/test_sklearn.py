@@ -48,6 +48,7 @@ NEED_COLUMNS = [
     *["methods_sample_order_invariance", "methods_subset_invariance", "dict_unchanged"],
     *["fit2d_1sample", "fit2d_1feature", "fit2d_predict1d", "sample_weights_shape"],
     *["sample_weights_not_overwritten", "sample_weight_equivalence_on_dense_data"],
+    "estimator_sparse_array",
 ]
 DENSITY_REASONS = dict.fromkeys(NEED_COLUMNS, "it needs several columns that are no composition")
 DENSITY_REASONS["fit1d"] = "a vector is one variable"

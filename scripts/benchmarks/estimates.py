@@ -1,7 +1,8 @@
 """Estimate what each main entry point would cost on an H100, from the program compiled for one.
 
 It needs no GPU: install jax-cuda13-plugin, put ptxas on the path, and set JAX_PLATFORMS=cpu. All
-that it prints is an estimate. It counts no arithmetic, and takes a conditional's dearest branch.
+that it prints is an estimate. It counts no arithmetic. A loop that stops by its data has no known
+length, and a conditional no known branch, so each figure is a range.
 """
 
 import argparse
@@ -35,8 +36,8 @@ SECONDS = np.array([3e-6, 20e-6, 1 / 3e12])
 
 WAIT = np.array([0, 1, 0])
 
-UNKNOWN_TRIPS = 20
-"""For a loop that stops by its data. A least-squares fit at order 20 takes about so many steps."""
+CASES = (1, min), (20, max)
+"""The trips of such a loop, and the choice of branch: for the least and the greatest figures."""
 
 KERNELS = {"fusion", "custom-call", "sort", "copy", "cholesky", "triangular-solve", "fft"}
 INSTRUCTION = re.compile(r"^\s+(?:ROOT )?(%\S+) = (.*?) ([a-z][a-z-]*)\((.*?)\)(.*)$", re.MULTILINE)
@@ -51,7 +52,7 @@ def size_of(shapes):
     )
 
 
-def costs(text):
+def costs(text, trips, choose):
     """The launches, the waits and the bytes of one call of an optimised HLO module."""
     bodies = {"" if entry else name: body for entry, name, body in COMPUTATION.findall(text)}
 
@@ -64,9 +65,9 @@ def costs(text):
             if kind == "while":
                 known = re.search(r'known_trip_count":\{"n":"(\d+)', rest)
                 trip = sum(called) + WAIT * (known is None)
-                total += trip * (int(known[1]) if known else UNKNOWN_TRIPS)
+                total += trip * (int(known[1]) if known else trips)
             elif kind == "conditional":
-                total += max(called, key=SECONDS.dot) + WAIT
+                total += choose(called, key=SECONDS.dot) + WAIT
             elif kind in KERNELS:
                 read = [sizes.get(each, 0) for each in re.findall(r"%[\w.-]+", operands)]
                 total += [1, 0, moved(result, sizes[result], read)]
@@ -91,8 +92,8 @@ def main():
     parser.add_argument("only", nargs="?", default="", help="a pattern for the entry points' names")
     only = parser.parse_args().only
     card = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1")
-    placed = jax.sharding.SingleDeviceSharding(card.devices[0])
-    print("| estimates for an H100 | batch | launches | waits | GB moved | GB of scratch | ms |")
+    placed = jax.sharding.make_single_device_sharding(card.devices[0])
+    print("| estimates for an H100 | batch | launches | waits | GB moved | ms | GB of scratch |")
     print("|---" * 7 + "|")
     for name, entry in ENTRY_POINTS.items():
         if not re.search(only, name):
@@ -104,13 +105,11 @@ def main():
                 jax.ShapeDtypeStruct(shape, "float32", sharding=placed)
             )
         program = lowered.compile()
-        launches, waits, count = found = costs(program.as_text())
-        scratch = program.memory_analysis().temp_size_in_bytes
-        print(
-            f"| {name} | {entry.length:,} | {launches:,.0f} | {waits:,.0f} | {count / 1e9:.1f} "
-            f"| {scratch / 1e9:.1f} | {1e3 * found @ SECONDS:,.1f} |",
-            flush=True,
-        )
+        found = np.array([costs(program.as_text(), *case) for case in CASES])
+        ranges = [*(found / [1, 1, 1e9]).T, 1e3 * found @ SECONDS]
+        cells = [" to ".join(dict.fromkeys(f"{round(a, 1):,g}" for a in pair)) for pair in ranges]
+        scratch = program.memory_analysis().temp_size_in_bytes / 1e9
+        print(f"| {name} | {entry.length:,} | {' | '.join(cells)} | {scratch:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def compiled_progress(steps: int, shown: bool) -> Iterator[np.int32 | None]:
         yield None
         return
     ticket = next(_tickets)
-    with tqdm(total=steps, delay=_PATIENCE, leave=False) as _bars[ticket]:
+    with tqdm(total=steps) as _bars[ticket]:
         try:
             yield np.int32(ticket)
             jax.effects_barrier()

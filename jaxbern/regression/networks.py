@@ -21,15 +21,18 @@ class Member(NamedTuple):
     """For each `Role`, what multiplies the covariates' effect on it."""
     shape_prior: float
     """The prior deviation of the constants that take the shape away from normal."""
+    handicap: float
+    """The nats that its held-out score forfeits in all. A free member's is the best of many noisy
+    ones, and on 30 rows it would often win by luck."""
     has_network: bool = False
 
 
 MEMBERS = (
-    Member("constant", (0, 0, 0, 0, 0), 2.0),
-    Member("linear location", (1, 0, 0, 0, 1), 0.5),
-    Member("linear", (1, 0.5, 0.3, 0.3, 1), 1.0),
-    Member("network, one shape", (1, 0.5, 0, 0, 0.5), 1.0, True),
-    Member("network", (1, 1, 1, 1, 1), 2.0, True),
+    Member("constant", (0, 0, 0, 0, 0), 2.0, 0),
+    Member("linear location", (1, 0, 0, 0, 1), 0.5, 0),
+    Member("linear", (1, 0.5, 0.3, 0.3, 1), 1.0, 0.5),
+    Member("network, one shape", (1, 0.5, 0, 0, 0.5), 1.0, 4, True),
+    Member("network", (1, 1, 1, 1, 1), 2.0, 5, True),
 )
 """Those with a network come last."""
 

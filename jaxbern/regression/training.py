@@ -230,13 +230,14 @@ def _coarsened(layers: Layers, moments: Any) -> tuple[Layers, Any]:
 @jax.jit
 def _stack(plan: _Plan, best: _Best) -> Trained:
     """The weights under which the members' mixture best predicts the rows held out."""
-    scores = best.row_scores.reshape(len(MEMBERS), -1)
-    likelihoods, mass = jnp.exp(scores - scores.max(axis=0)) + TINY, plan.held_mass.ravel()
+    mass, handicaps = plan.held_mass.ravel(), np.array([[each.handicap] for each in MEMBERS])
+    scores = best.row_scores.reshape(len(MEMBERS), -1) - handicaps * (mass @ mass)
+    likelihoods = jnp.exp(scores - scores.max(axis=0)) + TINY
 
     def improve(_: Array, weights: Array) -> Array:
         return weights * (likelihoods @ (mass / (weights @ likelihoods)))
 
-    gaps = scores[jnp.argmax(best.scores)] - scores
+    gaps = scores[jnp.argmax(scores @ mass)] - scores
     errors = jnp.sqrt(gaps.var(axis=1, where=mass > 0) * (mass @ mass))
     is_rival = gaps @ mass <= jnp.maximum(_FAR_BEHIND, _SURELY_BEHIND * errors)
     weights = fori_loop(0, _STACKING_STEPS, improve, is_rival / is_rival.sum())

@@ -59,10 +59,7 @@ def test_likelihoods_and_the_summary(post):
     assert "density at row" in pickle.loads(pickle.dumps(post)).summary()
 
 
-def test_chains_that_disagree_are_reported_and_arviz_gets_the_labels(skye, capsys, monkeypatch):
-    # NumPyro hides its progress bar where it sees either of these.
-    for name in ["CI", "PYTEST_XDIST_WORKER"]:
-        monkeypatch.delenv(name, raising=False)
+def test_chains_that_disagree_are_reported_and_arviz_gets_the_labels(skye, capsys):
     with pytest.warns(RuntimeWarning, match="chains disagree"):
         post = jb.sample_posterior(
             KEY, skye, prior=jb.Prior(base="fitted"), warmup=0, draws=6, sweeps=1

@@ -51,7 +51,8 @@ _IN_LOGARITHM = -np.stack([(-1.0) ** _DEGREES, np.ones(len(_DEGREES))]) * _IN_LO
 
 _WAVES = np.arange(1, 21)
 """The valleys' cosines, in half-turns across the bulk of the fit. Each has the variance of a
-polynomial of half its degree. With the whole, simultaneous bands covered two modes 0.75 of the time."""
+polynomial of half its degree. With that of its whole degree, simultaneous bands covered two modes
+0.75 of the time."""
 
 _BULK = 0.01
 """That bulk leaves out this share on each side."""

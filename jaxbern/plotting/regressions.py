@@ -99,7 +99,9 @@ def _vary(model: Regression, covariates: Any, over: str | int | None) -> tuple[_
     for name, column, values in zip(names, columns, table.T, strict=True):
         usual = np.bincount(values.astype(int)).argmax() if column.categories else np.median(values)
         own = grid if name == over else np.full(len(grid), usual)
-        varied[str(name)] = np.array(column.categories)[own] if column.categories else own
+        varied[str(name)] = (
+            np.take(column.categories, own.astype(int)) if column.categories else own
+        )
         if name != over:
             held.append(f"{name} {varied[str(name)][0]:{'' if column.categories else '.3g'}}")
     words = f", at {', '.join(held)}" if 0 < len(held) <= _MOST_NAMED else ""

@@ -1,11 +1,13 @@
 """The distinct values of one variable, and sums over runs of them."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers
@@ -14,19 +16,42 @@ from jaxbern.numerics.sorting import sort_floats
 _NEIGHBOURS = 10
 """On each side. Heaps at multiples of ten then see each other."""
 
+_OFFSETS = np.r_[-_NEIGHBOURS:0, 1 : _NEIGHBOURS + 1].astype(np.int32)
+
 
 class Neighbours(NamedTuple):
-    """The values around some chosen ones, on a first axis."""
+    """The values around some chosen ones."""
 
+    values: Numbers
     rows: Numbers
-    distances: Numbers
+    """Of each of the `values`."""
+    last: Numbers
+    chosen: Numbers
     step: Numbers
     """The least gap among them: no rounding can have been coarser."""
 
     def most_rows(self, xp: ModuleType, reach: Numbers, less: float = 0.0) -> Numbers:
         """The most rows, `less` some, on one neighbour. Past `reach` they are discounted."""
-        nearness = xp.minimum(reach / self.distances, 1.0)
-        return xp.max(xp.maximum(self.rows - less, 0) * nearness, axis=0)
+        own = self.values[self.chosen].astype(float)
+
+        def discounted(offset: Numbers) -> Numbers:
+            places = xp.clip(self.chosen + offset, 0, self.last)
+            distances = abs(self.values[places] - own)
+            nearness = xp.minimum(reach / xp.where(distances > 0, distances, np.inf), 1.0)
+            return xp.maximum(self.rows[places] - less, 0) * nearness
+
+        return _greatest(xp, discounted, len(own))
+
+
+def _greatest(xp: ModuleType, function: Callable[[Numbers], Numbers], count: int) -> Numbers:
+    """Over the neighbours' offsets. XLA is five times as fast if it takes them in turn."""
+    if xp is np:
+        return function(_OFFSETS[:, None]).max(axis=0)
+
+    def step(most: Numbers, offset: Numbers) -> tuple[Numbers, None]:
+        return jnp.maximum(most, function(offset)), None
+
+    return lax.scan(step, jnp.full(count, -np.inf), _OFFSETS)[0]
 
 
 class Distinct(NamedTuple):
@@ -70,15 +95,18 @@ class Distinct(NamedTuple):
 
     def neighbours(self, xp: ModuleType, chosen: Numbers) -> Neighbours:
         """Those of the values at the indices `chosen`."""
-        places = xp.clip(chosen + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)[:, None], 0, self.last)
-        values = self.at(places)
-        gaps, distances = values[1:] - values[:-1], abs(values - values[_NEIGHBOURS])
-        step = xp.where(gaps > 0, gaps, np.inf).min(axis=0)
-        return Neighbours(
-            self.rows[places + 1] - self.rows[places],
-            xp.where(distances > 0, distances, np.inf),
-            xp.where(step < np.inf, step, 0.0),
-        )
+
+        def closeness(offset: Numbers) -> Numbers:
+            """Minus the gap on a neighbour's inner side."""
+            outer, inner = (
+                xp.clip(chosen + each, 0, self.last) for each in (offset, offset - xp.sign(offset))
+            )
+            gaps = abs(self.at(outer) - self.at(inner))
+            return xp.where(gaps > 0, -gaps, -np.inf)
+
+        step = -_greatest(xp, closeness, len(chosen))
+        step = xp.where(step < np.inf, step, 0.0)
+        return Neighbours(self.values, xp.diff(self.rows), self.last, chosen, step)
 
 
 def find_distinct(xp: ModuleType, sample: Sample) -> Distinct:

@@ -1,7 +1,7 @@
 """One variable as point masses, and as a bounded number of intervals with masses for the rest."""
 
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,8 @@ from jaxbern.data import ties
 from jaxbern.data.distinct import Distinct, find_distinct
 from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers, is_traced, namespace, without_derivative
-from jaxbern.numerics.lanes import numpy_or_lanes
+from jaxbern.numerics.lanes import numpy_or_lanes, seldom
+from jaxbern.numerics.sorting import search_sorted
 
 MOST_INTERVALS = 2048
 
@@ -56,7 +57,7 @@ class Intervals(NamedTuple):
     def quantiles(self, levels: Numbers) -> jax.Array:
         """For a few levels. They are interpolated between the centres."""
         own, centres = self.levels, self.centres
-        above = jnp.sum(own < jnp.expand_dims(levels, -1), axis=-1).clip(1, len(own) - 1)
+        above = search_sorted(own, jnp.asarray(levels)).clip(1, len(own) - 1)
         rise = own[above] - own[above - 1]
         share = jnp.clip((levels - own[above - 1]) / jnp.where(rise > 0, rise, 1.0), 0, 1)
         return centres[above - 1] + share * (centres[above] - centres[above - 1])
@@ -117,16 +118,13 @@ def summarise(xp: ModuleType, sample: Sample, named: Numbers | None) -> Summary:
     # Any value with a 1,300th of the rows is among these.
     seen = _at_levels(xp, distinct)
     rows = distinct.sums(xp, seen, seen + 1)[0] * xp.append(True, seen[1:] > seen[:-1])
-    neighbours = distinct.neighbours(xp, seen)
-    excess = ties.heap_excess(xp, rows, neighbours)
+    steps, excess, chosen = _read_ties(xp, tied, distinct, seen, rows, bounds)
     if named is None:
-        on_bound = (distinct.at(seen) == bounds[:, None]).any(axis=0)
-        chosen = ties.find_point_masses(xp, rows, neighbours, excess, on_bound)
         held, places = chosen < len(seen), seen[xp.minimum(chosen, len(seen) - 1)]
         named = distinct.at(places)
     else:
         named = xp.sort(named.astype(sample.low.dtype))
-        places = xp.minimum(xp.searchsorted(distinct.values, named), distinct.last)
+        places = xp.minimum(_search(xp, distinct.values, named), distinct.last)
         held = (distinct.values[places] == named) & (xp.diff(named, prepend=-np.inf) > 0)
     taken = held * distinct.sums(xp, places, places + 1)
     atoms = Atoms(named.astype(float), taken[1], taken[2])
@@ -135,14 +133,32 @@ def summarise(xp: ModuleType, sample: Sample, named: Numbers | None) -> Summary:
     taken = taken * ~nothing_left
     excess = excess * ~((places[:, None] == seen) & held[:, None]).any(axis=0)
     cuts = _cut_at_gaps(xp, distinct, _at_levels(xp, distinct, places, taken[0]))
-    nearest = xp.searchsorted(seen, cuts) if _is_large(distinct) else cuts
-    step = tied * neighbours.step[nearest]
+    nearest = _search(xp, seen, cuts) if _is_large(distinct) else cuts
     dispersion = ties.heap_dispersion(xp, rows, excess)[nearest]
     mean, reach, mass, squares = _runs(xp, distinct, cuts, places, taken)
-    lower, upper = (xp.clip(mean + side * (reach + step / 2), *bounds) for side in (-1, 1))
+    reach += steps[nearest] / 2
+    lower, upper = (xp.clip(mean + side * reach, *bounds) for side in (-1, 1))
     variance = xp.where(nothing_left, mass**2, squares * dispersion)
     intervals = _compact(xp, Intervals(lower, upper, mass, variance))
     return Summary(intervals, atoms, mass.sum() * ~nothing_left, on_bounds)
+
+
+def _read_ties(
+    xp: ModuleType, tied: Numbers, distinct: Distinct, seen: Numbers, rows: Numbers, bounds: Numbers
+) -> tuple[Numbers, Numbers, Numbers]:
+    """For the values `seen`: their rounding steps, their heaps, and which are point masses."""
+
+    def read(distinct: Distinct, seen: Numbers, rows: Numbers, bounds: Numbers) -> Any:
+        neighbours = distinct.neighbours(xp, seen)
+        excess = ties.heap_excess(xp, rows, neighbours)
+        on_bound = (distinct.at(seen) == bounds[:, None]).any(axis=0)
+        chosen = ties.find_point_masses(xp, rows, neighbours, excess, on_bound)
+        return neighbours.step, excess, chosen.astype(int)
+
+    none = xp.zeros(len(seen)), xp.zeros(len(seen)), xp.full(ties.MOST_POINT_MASSES, len(seen))
+    if xp is np:
+        return read(distinct, seen, rows, bounds) if tied else none
+    return seldom(tied, read, none, distinct, seen, rows, bounds)
 
 
 def _untied(distinct: Distinct, on_bounds: np.ndarray) -> Summary:
@@ -156,6 +172,10 @@ def _untied(distinct: Distinct, on_bounds: np.ndarray) -> Summary:
         mass.sum(),
         on_bounds,
     )
+
+
+def _search(xp: ModuleType, ordered: Numbers, values: Numbers) -> Numbers:
+    return (np.searchsorted if xp is np else search_sorted)(ordered, values)
 
 
 def _is_large(distinct: Distinct) -> bool:
@@ -175,7 +195,7 @@ def _at_levels(
     ranks = xp.ceil((distinct.rows[-1] - taken.sum()) * _LEVELS)
     before = distinct.rows[places + 1] - xp.cumsum(taken)
     ranks += xp.sum(taken[:, None] * (ranks > before[:, None]), axis=0)
-    chosen = xp.searchsorted(distinct.rows, ranks.astype(distinct.rows.dtype)) - 1
+    chosen = _search(xp, distinct.rows, ranks.astype(distinct.rows.dtype)) - 1
     chosen = xp.where(_LEVELS < 1, xp.minimum(chosen, distinct.last), distinct.last)
     return xp.where(distinct.last < MOST_INTERVALS, every, chosen)
 
@@ -191,7 +211,7 @@ def _cut_at_gaps(xp: ModuleType, distinct: Distinct, cuts: Numbers) -> Numbers:
     across = (counts > 1) & (final - first > _GAP * counts * beside) & (cuts < cuts[-1])
     middles = ((first + final) / 2).astype(distinct.values.dtype)
     return xp.where(
-        across, xp.maximum(xp.searchsorted(distinct.values, middles) - 1, cuts - counts + 1), cuts
+        across, xp.maximum(_search(xp, distinct.values, middles) - 1, cuts - counts + 1), cuts
     )
 
 
@@ -222,6 +242,6 @@ def _compact(xp: ModuleType, data: Intervals) -> Intervals:
     """With those that have no mass replaced by copies of the last, at the end."""
     count, places = xp.cumsum(data.mass > 0), np.arange(1, len(data.mass) + 1)
     lower, upper, mass, variance = xp.stack(data)[
-        :, xp.searchsorted(count, xp.minimum(places, count[-1]))
+        :, _search(xp, count, xp.minimum(places, count[-1]))
     ]
     return Intervals(lower, upper, mass * (places <= count[-1]), variance * (places <= count[-1]))

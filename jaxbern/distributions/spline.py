@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.arrays import SIDES
+from jaxbern.numerics.sorting import search_sorted
 from jaxbern.polynomials.quadrature import unit_rule
 from jaxbern.solvers.roots import increasing_root
 
@@ -231,7 +232,7 @@ def _share(one: Array, other: Array) -> Array:
 
 
 def _cell_of(edges: Array, x: Array) -> Array:
-    return jnp.searchsorted(edges[1:-1], x, side="right")
+    return search_sorted(edges[1:-1], x, side="right")
 
 
 def _running(pieces: Array, ends: Array) -> Array:

@@ -70,14 +70,12 @@ def over_parts(values: jax.Array) -> jax.Array:
     return functools.reduce(jnp.add, jnp.unstack(values, axis=-1))
 
 
-def shifted(values: jax.Array, offsets: np.ndarray) -> jax.Array:
-    """On a new first axis, the entries so many places further along the last, or at its end."""
+def shifted(values: jax.Array, offset: jax.Array | int) -> jax.Array:
+    """The entries so many places further along the last axis, or at its end."""
     count = values.shape[-1]
-    reach = min(abs(offsets).max(), count)
-    before, after = (jnp.repeat(end, reach, axis=-1) for end in (values[..., :1], values[..., -1:]))
+    before, after = (jnp.repeat(end, count, axis=-1) for end in (values[..., :1], values[..., -1:]))
     padded = jnp.concatenate([before, values, after], axis=-1)
-    starts = reach + offsets.clip(-reach, reach)
-    return jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(padded, start, count, -1))(starts)
+    return jax.lax.dynamic_slice_in_dim(padded, jnp.maximum(count + offset, 0), count, -1)
 
 
 def take_batch[Tree](tree: Tree, shape: tuple[int, ...], index: Any) -> Tree:

@@ -21,7 +21,7 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxbern.numerics.arrays import is_float, is_traced
-from jaxbern.numerics.chunks import common_length, in_chunks
+from jaxbern.numerics.chunks import CPU_ELEMENTS, common_length, in_chunks
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.meshes import vary, varying_axes
 
@@ -38,6 +38,17 @@ def when(needed: Array, work: Callable[[], Any], otherwise: Any) -> Any:
     """Inside `each_lane`: `work()` if `needed`. It runs only if a lane of the chunk needs it."""
     result = lax.cond(_in_any_lane(needed), work, lambda: otherwise)
     return jax.tree.map(functools.partial(jnp.where, needed), result, otherwise)
+
+
+def seldom(needed: Array, work: Callable[..., Any], otherwise: Any, *args: Any) -> Any:
+    """`when`, for a costly `work(*args)`. A CPU runs it for the lanes that need it, one by one."""
+
+    def of_lane(needed: Array, otherwise: Any, args: Any) -> Any:
+        return when(needed, lambda: work(*args), otherwise)
+
+    if jax.default_backend() != "cpu":
+        return of_lane(needed, otherwise, args)
+    return each_lane(of_lane, CPU_ELEMENTS)(needed, otherwise, args)
 
 
 @custom_vmap

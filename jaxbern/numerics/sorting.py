@@ -1,6 +1,7 @@
-"""Sorting floats by way of integers, which XLA sorts seven times as fast on a CPU."""
+"""Sorting and searching, in the forms that XLA runs and compiles fastest."""
 
-from typing import Any
+import functools
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.numerics.entry import entry_point
+from jaxbern.numerics.meshes import scan
 
 
 @jax.custom_jvp
 def sort_floats(values: Array) -> Array:
-    """Of a vector. A NaN goes to one end."""
+    """A vector, by way of integers, which sort seven times as fast. A NaN goes to one end."""
     return from_keys(lax.sort(to_keys(values), is_stable=False), values.dtype)
 
 
@@ -34,3 +36,26 @@ def _mirrored(bits: Array) -> Array:
 @entry_point
 def _sort_floats_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return jax.jvp(jnp.sort, primals, tangents)
+
+
+@functools.partial(jax.jit, static_argnames="side")
+def search_sorted(ordered: Array, values: Array, side: Literal["left", "right"] = "left") -> Array:
+    """`jnp.searchsorted`, in a fifth of its kernels and half its time. NaN gives 0."""
+    precedes, length = jnp.less if side == "left" else jnp.less_equal, len(ordered)
+
+    def step(count: Array, stride: Array) -> tuple[Array, None]:
+        further = jnp.minimum(count + stride, length)
+        last = ordered.at[further - 1].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return jnp.where(precedes(last, values), further, count), None
+
+    strides = 2 ** np.arange(length.bit_length(), dtype=np.int32)[::-1]
+    return scan(step, jnp.zeros(values.shape, np.int32), strides)[0]
+
+
+def interpolate(x: Array, knots: Array, values: Array) -> Array:
+    """`jnp.interp`, by that search."""
+    x = jnp.where(x < knots[0], knots[0], jnp.where(x > knots[-1], knots[-1], x))
+    cell = search_sorted(knots[1:-1], x, side="right")
+    width = knots[cell + 1] - knots[cell]
+    share = (x - knots[cell]) / jnp.where(width > 0, width, 1)
+    return values[cell] + share * (values[cell + 1] - values[cell])

@@ -34,9 +34,15 @@ def default_fits():
     rng, support = np.random.default_rng(0), (0, np.inf)
     fits = jax.jit(jax.vmap(lambda x: jb.fit(x, support)))
     for lanes, n in [(200, 200), (50, 2000), (20, 30_000)]:
-        x = rng.gamma(3, size=(lanes, n))
-        calls = {
-            "jaxbern, jit(vmap)": lambda x=x: fits(x),
-            "kde1d": lambda x=x: [kde1d(row, support) for row in x],
+        shape = lanes, n
+        samples = {
+            "gamma": rng.gamma(3, size=shape),
+            "Weibull, rounded": rng.weibull(1.7, shape).round(3),
+            "two modes": rng.lognormal(1.2 * rng.integers(2, size=shape), 0.3),
         }
-        report(f"{lanes} default fits, n = {n:,}", side_by_side(calls, 2))
+        for name, x in samples.items():
+            calls = {
+                "jaxbern, jit(vmap)": lambda x=x: fits(x),
+                "kde1d": lambda x=x: [kde1d(row, support) for row in x],
+            }
+            report(f"{lanes} default fits, n = {n:,}, {name}", side_by_side(calls, 2))

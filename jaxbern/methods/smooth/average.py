@@ -1,5 +1,7 @@
 """The average of many estimates on bins, each weighted by its likelihood less its complexity."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,11 +12,15 @@ from jaxbern.methods.smooth.log_linear import Estimates, Start, fit_families, fi
 from jaxbern.methods.smooth.members import LARGE_SAMPLE, Members
 from jaxbern.methods.smooth.mixtures import fit_mixtures
 from jaxbern.methods.smooth.scales import Terms
-from jaxbern.numerics.lanes import when
+from jaxbern.numerics.lanes import seldom
 
 _PENALTY, _TEMPERATURE = 1.8, 2.2
 """A member's weight is exp((log-likelihood - penalty x effective parameters) / temperature). The
 pair was tuned with the members. The penalty lies between AIC's and BIC's."""
+
+_SIMPLE, _INTRICATE = 4.5, 5.0
+"""The fine members join between so many effective parameters of the usual average. They cost five
+times as much as the others, and improved none of `experiments.truths.TUNING` below the second."""
 
 
 def average(
@@ -24,25 +30,29 @@ def average(
 
     `counts` are those of the `evidence` if all its rows are exact, and otherwise the pilot's.
     """
-    start = _rough_logs(counts)
-
-    def averaged(members: Members) -> tuple[Array, Array]:
-        """The logarithm of the members' total weight, and their average with its freedom last."""
-        logs, freedom = _fit_members(evidence, Start(counts, start), terms, members)
-        # As in the corrected AIC, a parameter costs more in a tiny sample.
-        penalty = _PENALTY * freedom * (1 + freedom / counts.sum())
-        scores = (evidence.log_likelihood(logs) - penalty) / _TEMPERATURE
-        sound = jnp.isfinite(scores)
-        scores, logs = jnp.where(sound, scores, -1e300), jnp.where(sound[:, None], logs, start)
-        results = jnp.column_stack([jnp.exp(logs), jnp.where(sound, freedom, 0)])
-        return jax.nn.logsumexp(scores), jax.nn.softmax(scores) @ results
-
-    score, result = averaged(usual)
+    rows = evidence, Start(counts, _rough_logs(counts)), terms
+    score, result = _averaged(usual, *rows)
     if fine is not None:
-        is_large = counts.sum() > LARGE_SAMPLE + 0.5
-        other, second = when(is_large, lambda: averaged(fine), (score, result))
-        result = result * jax.nn.sigmoid(score - other) + second * jax.nn.sigmoid(other - score)
+        need = jnp.clip((result[-1] - _SIMPLE) / (_INTRICATE - _SIMPLE), 0, 1)
+        joins = (counts.sum() > LARGE_SAMPLE + 0.5) & (need > 0)
+        other, second = seldom(joins, functools.partial(_averaged, fine), (score, result), *rows)
+        share = need * jax.nn.sigmoid(other - score)
+        result = (1 - share) * result + share * second
     return result[:-1], result[-1]
+
+
+def _averaged(
+    members: Members, evidence: Evidence, start: Start, terms: Terms
+) -> tuple[Array, Array]:
+    """The logarithm of the members' total weight, and their average with its freedom last."""
+    logs, freedom = _fit_members(evidence, start, terms, members)
+    # As in the corrected AIC, a parameter costs more in a tiny sample.
+    penalty = _PENALTY * freedom * (1 + freedom / start.counts.sum())
+    scores = (evidence.log_likelihood(logs) - penalty) / _TEMPERATURE
+    sound = jnp.isfinite(scores)
+    scores, logs = jnp.where(sound, scores, -1e300), jnp.where(sound[:, None], logs, start.logs)
+    results = jnp.column_stack([jnp.exp(logs), jnp.where(sound, freedom, 0)])
+    return jax.nn.logsumexp(scores), jax.nn.softmax(scores) @ results
 
 
 def _fit_members(evidence: Evidence, start: Start, terms: Terms, members: Members) -> Estimates:

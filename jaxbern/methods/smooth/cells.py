@@ -7,6 +7,7 @@ from jax import Array, lax
 from jaxbern.data.intervals import Intervals
 from jaxbern.data.observed.spans import Spans
 from jaxbern.methods.smooth.mesh import CELLS
+from jaxbern.numerics.sorting import interpolate
 
 BINS = 128
 
@@ -19,7 +20,7 @@ _LINEAR = np.maximum(1 - _DISTANCES[1:-1], 0)
 _CUBIC = (np.maximum(2 - _DISTANCES, 0) ** 3 - 4 * np.maximum(1 - _DISTANCES, 0) ** 3) / 6
 
 _REFINEMENTS = 3
-"""After these, what the two kernels slack is below the noise of a million rows."""
+"""After these, what the two kernels lack is below the noise of a million rows."""
 
 
 def to_bins(values: Array) -> Array:
@@ -49,8 +50,7 @@ def locate(data: Intervals | Spans, knots: Array) -> Array:
     Each covers at least one cell's width, so that the counts are continuous in the data.
     """
     ends = jnp.stack([data.lower, data.upper])
-    ends = jnp.where(ends < knots[0], knots[0], jnp.where(ends > knots[-1], knots[-1], ends))
-    lower, upper = jnp.interp(ends, knots, np.arange(CELLS + 1.0))
+    lower, upper = interpolate(ends, knots, jnp.arange(CELLS + 1.0))
     middle = jnp.clip((lower + upper) / 2, 0.5, CELLS - 0.5)
     return jnp.stack([jnp.minimum(lower, middle - 0.5), jnp.maximum(upper, middle + 0.5)])
 

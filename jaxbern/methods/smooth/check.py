@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxbern.data.intervals import Intervals
 from jaxbern.numerics.arrays import shifted
@@ -42,26 +42,31 @@ def find_misfit(data: Intervals, cdf: Array) -> Misfit:
     The intervals at a stretch's ends may count as inside it or outside, whichever fits better.
     """
     total, last = data.mass.sum(), data.mass[jnp.sum(data.mass > 0) - 1]
+    typical = data.dispersion
     through, noise = jnp.cumsum(jnp.stack([data.mass, data.variance]), axis=1)
     # Copies of the last interval are that interval again.
     before = jnp.minimum(through - data.mass, total - last)
     # At each point: its place, the fitted mass below it, the observed mass before and through it,
     # and the variances of those two.
-    inner = jnp.stack([data.centres, cdf * total, before, through, noise - data.variance, noise])
-    outer = jnp.array(
-        [[-np.inf, 0, 0, 0, 0, 0], [np.inf, total, total, total, noise[-1], noise[-1]]]
-    )
-    starts = jnp.column_stack([outer[0], inner, outer[1]])
-    ends = shifted(starts, _SPANS).swapaxes(0, 1)
-    fitted = jnp.maximum(ends[1] - starts[1], 0)
-    least, most = ends[2] - starts[3], ends[3] - starts[2]
-    observed = jnp.maximum(jnp.clip(fitted, least, most), 0)
-    dispersion = jnp.maximum((ends[5] - starts[4]) / (most + 1e-300), data.dispersion)
-    squares = 4 * (observed + fitted - 2 * jnp.sqrt(observed * fitted)) / dispersion
-    squares = jnp.where(abs(observed - fitted) > _LEAST_SHARE * total, squares, 0)
+    columns = data.centres, cdf * total, before, through, noise - data.variance, noise
+    lasts = np.inf, total, total, total, noise[-1], noise[-1]
+    firsts = -np.inf, 0, 0, 0, 0, 0
+    starts = [jnp.hstack(each) for each in zip(firsts, columns, lasts, strict=True)]
+
+    def stretches(span: Array) -> tuple[Array, Misfit]:
+        """Their squared standard errors, and what each would report."""
+        ends = [shifted(each, span) for each in starts]
+        fitted = jnp.maximum(ends[1] - starts[1], 0)
+        least, most = ends[2] - starts[3], ends[3] - starts[2]
+        observed = jnp.maximum(jnp.clip(fitted, least, most), 0)
+        dispersion = jnp.maximum((ends[5] - starts[4]) / (most + 1e-300), typical)
+        squares = 4 * (observed + fitted - 2 * jnp.sqrt(observed * fitted)) / dispersion
+        squares = jnp.where(abs(observed - fitted) > _LEAST_SHARE * total, squares, 0)
+        return squares, Misfit(starts[0], ends[0], observed / total, fitted / total)
 
     def worst() -> Array:
-        table = jnp.broadcast_arrays(starts[0], ends[0], observed / total, fitted / total)
-        return jnp.stack(table).reshape(4, -1)[:, jnp.argmax(squares)]
+        squares, each = stretches(jnp.asarray(_SPANS)[jnp.argmax(greatest)])
+        return jnp.stack(each)[:, jnp.argmax(squares)]
 
-    return Misfit(*when(squares.max() > _STANDARD_ERRORS**2, worst, jnp.zeros(4)))
+    greatest = lax.map(lambda span: stretches(span)[0].max(), _SPANS)
+    return Misfit(*when(greatest.max() > _STANDARD_ERRORS**2, worst, jnp.zeros(4)))

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbern.methods.smooth.mesh import CELLS
-from jaxbern.numerics.lanes import when
+from jaxbern.numerics.lanes import seldom
 
 _WIDTHS = (32.0, 16.0, 8.0, 4.0, 2.0, 1.0)
 """The deviations of the normal kernels, in cells."""
@@ -41,36 +41,35 @@ def add_details(probabilities: Array, counts: Array, variances: Array) -> Array:
     seen, spread = _window_sums(jnp.stack([counts, variances])[:, None], widths, widths)
     # A heap can pass for an ordinary count by chance, so none is trusted more than the average.
     dispersion = jnp.maximum(spread / seen, variances.sum() / total) * _MIRRORED
+    trust = _compare(probabilities * total, widths, seen, dispersion, CELLS / widths)[1]
+    levels = widths, seen, dispersion, 1 + CELLS / (widths + trust.sum(axis=1, keepdims=True))
+    return seldom(trust.any(), _sweep, probabilities, probabilities, total, levels)
 
-    def compare(
-        probabilities: Array, width: Array, seen: Array, dispersion: Array, windows: Array
-    ) -> tuple[Array, Array]:
-        """The log-ratios of the counts to those expected, and how far each is trusted."""
-        expected = _window_sums(probabilities * total, jnp.hypot(width, _COUNTING_WIDTH), width)
-        log_ratio = jnp.log(seen / expected)
-        deviance = 2 * (seen * log_ratio - seen + expected) / dispersion
-        worst = jnp.sqrt(2 * jnp.log(windows))
-        chance, clear = (worst + _CHANCE) ** 2, (worst + _CLEAR) ** 2
-        return log_ratio, jnp.clip((deviance - chance) / (clear - chance), 0, 1)
 
+def _compare(
+    means: Array, width: Array, seen: Array, dispersion: Array, windows: Array
+) -> tuple[Array, Array]:
+    """The log-ratios of the counts to the cells' `means`, and how far each is trusted."""
+    expected = _window_sums(means, jnp.hypot(width, _COUNTING_WIDTH), width)
+    log_ratio = jnp.log(seen / expected)
+    deviance = 2 * (seen * log_ratio - seen + expected) / dispersion
+    worst = jnp.sqrt(2 * jnp.log(windows))
+    chance, clear = (worst + _CHANCE) ** 2, (worst + _CLEAR) ** 2
+    return log_ratio, jnp.clip((deviance - chance) / (clear - chance), 0, 1)
+
+
+def _sweep(probabilities: Array, total: Array, levels: tuple[Array, ...]) -> Array:
     def step(probabilities: Array, level: tuple[Array, ...]) -> tuple[Array, None]:
-        log_ratio, trust = compare(probabilities, *level)
+        log_ratio, trust = _compare(probabilities * total, *level)
         probabilities *= jnp.exp(_blur(trust * log_ratio, level[0] / 2))
         return probabilities / probabilities.sum(), None
 
-    trust = compare(probabilities, widths, seen, dispersion, CELLS / widths)[1]
-
-    def sweep() -> Array:
-        windows = 1 + CELLS / (widths + trust.sum(axis=1, keepdims=True))
-        levels = (jnp.tile(each, (_SWEEPS, 1)) for each in (widths, seen, dispersion, windows))
-        return lax.scan(step, probabilities, tuple(levels))[0]
-
-    return when(trust.any(), sweep, probabilities)
+    return lax.scan(step, probabilities, tuple(jnp.tile(each, (_SWEEPS, 1)) for each in levels))[0]
 
 
-def _window_sums(values: Array, slack: Array, width: Array) -> Array:
+def _window_sums(values: Array, blur: Array, width: Array) -> Array:
     """Scaled so that the variance of a sum of Poisson counts is its mean."""
-    return jnp.maximum(_blur(values, slack), 0) * (2 * np.sqrt(np.pi) * width) + _SLACK
+    return jnp.maximum(_blur(values, blur), 0) * (2 * np.sqrt(np.pi) * width) + _SLACK
 
 
 def _blur(values: Array, width: Array) -> Array:

@@ -81,21 +81,25 @@ class Evidence(NamedTuple):
     def newton_terms(self, shares: Array, designs: Array, logs: Array) -> tuple[Array, Array]:
         """For a weighted regression of the step from `logs` on `designs`: X'WX and X'Wy.
 
-        `designs` has shape (estimates, terms, bins), and is centred under `shares`.
+        `designs` has shape (estimates, terms, bins). X is that, centred under `shares`.
         """
-        logs -= jnp.vecdot(logs, shares)[:, None]
+        centres = jnp.matvec(designs, shares)
+        centred = designs - centres[..., None]
         if self.spans is None:
-            weights = self.counts.sum() * shares
-            response = weights * logs + self.counts
-            return (designs * weights[:, None]) @ designs.mT, jnp.matvec(designs, response)
+            # With one factor centred, the other need not be, and so `centred` is never stored.
+            size = self.counts.sum()
+            weighted = centred * (size * shares)[:, None]
+            slopes = designs @ self.counts - size * centres
+            return weighted @ designs.mT, jnp.matvec(weighted, logs) + slopes
+        logs -= jnp.vecdot(logs, shares)[:, None]
         shared = shares * self.spans.rates(shares)
         total = self.counts.sum() + shared.sum(axis=1, keepdims=True)
         # The observed information, but that no bin's own term is negative.
         weights = jnp.maximum(total * shares - shared, 0)
-        both = jnp.concatenate([designs, logs[:, None]], axis=1)
+        both = jnp.concatenate([centred, logs[:, None]], axis=1)
         means = (both * shares[:, None]) @ self.spans.across / self.spans.chances(shares)[:, None]
         products = (both * weights[:, None]) @ both.mT + (means * self.spans.mass) @ means.mT
-        pull = products[:, :-1, -1] + jnp.matvec(designs, self.counts + shared)
+        pull = products[:, :-1, -1] + jnp.matvec(centred, self.counts + shared)
         return products[:, :-1, :-1], pull
 
 

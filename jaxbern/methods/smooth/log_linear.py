@@ -98,9 +98,7 @@ def _posterior_modes(
 
     def step(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         coefficients, logs = carry
-        shares = jnp.exp(logs)
-        centred = designs - jnp.matvec(designs, shares)[..., None]
-        information, pull = evidence.newton_terms(shares, centred, logs - offsets)
+        information, pull = evidence.newton_terms(jnp.exp(logs), designs, logs - offsets)
         covariance = invert_definite(information + prior)
         goal = jnp.matvec(covariance, pull)
         trials = coefficients[:, None] + _LENGTHS[:, None] * (goal - coefficients)[:, None]

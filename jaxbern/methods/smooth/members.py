@@ -100,7 +100,7 @@ FINE = Members(
     newton_steps=5,
     em_steps=70,
 )
-"""These join for a large sample."""
+"""These join for a large sample of a shape that is not simple."""
 
 LARGE_SAMPLE = 1500
 """The effective number of observations from which the fine members repay their time."""

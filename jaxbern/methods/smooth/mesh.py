@@ -12,17 +12,18 @@ from jax import Array, lax
 
 from jaxbern.data.intervals import Intervals
 from jaxbern.numerics.arrays import SIDES, Numbers, shifted
+from jaxbern.numerics.sorting import search_sorted
 
 CELLS = 512
 
 REACH = 3.0
 """An open end's cells stop so many times as far from the median as the last observation."""
 
-_WINDOWS = 2 ** np.arange(11)
+_WINDOWS = 2 ** np.arange(10)
 """Local densities are taken over so many intervals to either side."""
 
-_STEADY = slice(2, -1)
-"""The windows that are averaged. The narrower ones are too noisy, and only look for features."""
+_STEADY = 4
+"""The least window that is averaged. Narrower ones are too noisy, and only look for features."""
 
 _CHANCE, _CLEAR = 2.5, 5.0
 """Between so many standard errors, a window's difference in density from the next wider one goes
@@ -100,20 +101,31 @@ def make_knots(data: Intervals, extent: Extent, support: Support, noise: float) 
 
 def _inverse_lengths(data: Intervals, noise: float) -> Array:
     """At each interval."""
-    size, table = data.size, jnp.stack([data.centres, data.levels])
-    ends = shifted(table, np.outer(SIDES, _WINDOWS).ravel()).reshape(2, len(_WINDOWS), *table.shape)
-    (left, below), (right, above) = ends.swapaxes(1, 2)
-    wide = right > left
-    width, share = jnp.where(wide, right - left, 1.0), jnp.where(wide, above - below, 1.0)
-    density, level = wide * share / width, (above + below) / 2
-    # Equal steps in arcsin sqrt(level), which keep cells in the tails.
-    usual = jnp.mean((density * lax.rsqrt(level * (1 - level) + 1 / size))[_STEADY], axis=0) / np.pi
-    ratio = jnp.sqrt(density[1:] * width[:-1] / share[:-1] + 1e-12)
-    errors = wide[:-1] * 2 * jnp.sqrt(size / noise * share[:-1]) * abs(1 - ratio)
-    evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
-    features = jnp.max(_FEATURE * evidence / width[:-1], axis=0)
-    outermost = (data.centres == data.centres[0]) | (data.centres == data.centres[-1])
-    edges = outermost * density[_STEADY.start] * size / (_ROWS_AT_EDGE * CELLS)
+    size, count, centres, levels = data.size, len(data.mass), data.centres, data.levels
+
+    def window(reach: Array | int) -> tuple[Array, Array, Array, Array]:
+        """Its width, its share of the rows, their density, and its middle level."""
+        (left, below), (right, above) = (
+            [shifted(each, side * reach) for each in (centres, levels)]
+            for side in (-1, 1)
+        )
+        wide = right > left
+        width, share = jnp.where(wide, right - left, 1.0), jnp.where(wide, above - below, 1.0)
+        return width, share, wide * share / width, (above + below) / 2
+
+    def widen(carry: tuple[Array, Array], reach: Array) -> tuple[tuple[Array, Array], None]:
+        (usual, features), (width, share, density, level) = carry, window(reach)
+        # Equal steps in arcsin sqrt(level), which keep cells in the tails.
+        usual += (reach >= _STEADY) * density * lax.rsqrt(level * (1 - level) + 1 / size)
+        ratio = jnp.sqrt(window(2 * reach)[2] * width / share + 1e-12)
+        errors = (density > 0) * 2 * jnp.sqrt(size / noise * share) * abs(1 - ratio)
+        evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
+        return (usual, jnp.maximum(features, _FEATURE * evidence / width)), None
+
+    usual, features = lax.scan(widen, (jnp.zeros(count),) * 2, _WINDOWS)[0]
+    usual /= np.pi * np.sum(_WINDOWS >= _STEADY)
+    outermost = (centres == centres[0]) | (centres == centres[-1])
+    edges = outermost * window(_STEADY)[2] * size / (_ROWS_AT_EDGE * CELLS)
     return jnp.where(data.mass > 0, jnp.maximum(usual + features, edges), 0.0)
 
 
@@ -140,7 +152,7 @@ def _divide(x: Array, lengths: Array) -> tuple[Array, Array]:
     up, down = (jnp.log(ridge / each) / slope for each in (left, right))
     running = jnp.cumsum(up + down)
     goals = np.linspace(0, 1, CELLS + 1) * running[-1]
-    k = jnp.minimum(jnp.searchsorted(running, goals), len(running) - 1)
+    k = jnp.minimum(search_sorted(running, goals), len(running) - 1)
     remaining = running[k] - goals
     from_left = x[k] + left[k] * jnp.expm1(slope[k] * (up[k] + down[k] - remaining)) / slope[k]
     from_right = x[k + 1] - right[k] * jnp.expm1(slope[k] * remaining) / slope[k]

@@ -24,6 +24,7 @@ from jaxbern.methods.smooth.open_tails import Openness
 from jaxbern.methods.smooth.rows import SmoothRows
 from jaxbern.methods.smooth.steps import FLOOR, Recipe, estimate, gather
 from jaxbern.numerics.precision import widen
+from jaxbern.numerics.sorting import interpolate
 from jaxbern.polynomials.evaluation import log_evaluate
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.points import Point
@@ -81,7 +82,8 @@ def solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
         gathered = gather(inputs.summary, incomplete, support)
         spline, freedom = estimate(gathered, support, settings.recipe, settings.refit)
         pieces, ends = spline.pieces(spline.weights())
-        cdf = jnp.interp(data.centres, spline.knots, jnp.cumsum(jnp.append(ends[0], sum(pieces.T))))
+        at_knots = jnp.cumsum(jnp.append(ends[0], sum(pieces.T)))
+        cdf = interpolate(data.centres, spline.knots, at_knots)
         continuous = _fit_for_constraints(spline, gathered.layout, inputs, settings)
     else:
         lower, upper = widen(inputs.unit_ends)

@@ -90,13 +90,14 @@ def bootstrap(
     base: BaseChoice = None,
     max_order: int | None = None,
     point_masses: MassChoice = "auto",
+    progress: bool = True,
 ) -> Bootstrap:
     """Run the whole estimator again `draws` times. The keywords are those of `fit`.
 
     Each refit gives every observation an independent exponential weight (Rubin's Bayesian
     bootstrap). Resampling would make ties, which the choice of order reads as rounding. The
     refits of the default fit of one variable follow the data more closely than the fit does, so
-    that their bands allow for its bias.
+    that their bands allow for its bias. With `progress`, a long plain call shows a bar.
 
     Example:
         >>> x = [0.1, 0.2, 0.25, 0.3, 0.45, 0.7]
@@ -127,7 +128,8 @@ def bootstrap(
         def refit(key: Array) -> Fit:
             return fit(x, support, order, method, constraints, counts, weigh(key), **options)
 
-    fits = map_refits(refit, jax.random.split(key, draws), rows)
+    progress = progress and not is_traced(key, first)
+    fits = map_refits(refit, jax.random.split(key, draws), rows, progress, order is None)
     failures = draws - fits.ok.sum()
     if not is_traced(failures) and failures:
         if failures > draws - 2:

@@ -37,12 +37,15 @@ def leave_one_out(
     constraints: Constraints = (),
     counts: Table | None = None,
     sample_weight: Table | None = None,
+    *,
+    progress: bool = True,
     **options: Any,
 ) -> Float[Array, "rows"]:
     """Each row's log-density under a fit to the others. The arguments are those of `fit`.
 
     An outlier has a low value, which its own peak would hide in a fit to all the rows. Of a row
     with a count, one observation is left out. Past 1,024 rows, every 32nd is left out at once.
+    With `progress`, a long plain call shows a bar.
 
     Returns:
         Shape `(n,)`. It is NaN for a row with a count or weight of 0.
@@ -73,7 +76,8 @@ def leave_one_out(
         refit = fit(x, support, order, method, constraints, others, sample_weight, **options)
         return refit.density.log_prob(rows.at[members + fold].get(mode="clip")), refit.status
 
-    logs, statuses = map_refits(without, jnp.arange(folds), n)
+    progress = progress and not is_traced(rows, repeats, weights, support, constraints)
+    logs, statuses = map_refits(without, jnp.arange(folds), n, progress, order is None)
     if not is_traced(statuses) and (failed := np.flatnonzero(statuses != Status.OK)).size:
         message = Status(int(statuses[failed[0]])).message
         raise ValueError(f"The fit without row {failed[0]} failed: {message}.")

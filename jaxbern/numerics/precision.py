@@ -26,7 +26,7 @@ def float_dtype(*arrays: Numbers) -> np.dtype:
     """The precision of a result: that of the floating `arrays`, or else JAX's default."""
     floats = [array.dtype for array in arrays if is_float(array)]
     narrow = floats and all(dtype.itemsize <= 4 for dtype in floats)
-    return np.dtype(np.float32 if narrow else jnp.result_type(float))
+    return np.dtype(np.float32 if narrow else jax.dtypes.canonicalize_dtype(float))
 
 
 def is_plain_number(value: Any) -> bool:

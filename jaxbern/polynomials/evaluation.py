@@ -18,9 +18,9 @@ from jax import Array, lax
 from jaxbern.numerics.arrays import dense, moves
 from jaxbern.numerics.entry import entry_point
 from jaxbern.polynomials import horner
+from jaxbern.polynomials.combinations import combine_terms
 from jaxbern.polynomials.horner import Polynomial
 from jaxbern.polynomials.points import AnyPoint
-from jaxbern.polynomials.terms import combine_terms
 
 
 @jax.custom_jvp

@@ -109,13 +109,13 @@ def _numpy_tables(left: Numbers, right: Numbers, strides: int) -> tuple[Numbers,
 
 
 def _xla_tables(left: Numbers, right: Numbers, strides: int) -> tuple[Numbers, ...]:
-    """The same tables by the bits of k, which makes each one elementwise kernel."""
-    fine, coarse = jnp.ones((len(left), _STRIDE)), jnp.ones((strides, len(left)))
-    k = np.arange(strides)[:, None]
-    for bit in range(_STRIDE_BITS):
-        fine *= jnp.where(np.arange(_STRIDE) >> bit & 1, left[:, None], right[:, None])
+    return monomials(left**_STRIDE, right**_STRIDE, strides), monomials(left, right, _STRIDE).T
+
+
+def monomials(left: Numbers, right: Numbers, count: int) -> Numbers:
+    """left^k right^(count - 1 - k) in row k. By the bits of k, it is one elementwise kernel."""
+    table, k = jnp.ones((count, len(left)), left.dtype), np.arange(count)[:, None]
+    for bit in range((count - 1).bit_length()):
+        table *= jnp.where(k >> bit & 1, left, 1.0) * jnp.where(k[::-1] >> bit & 1, right, 1.0)
         left, right = left * left, right * right
-    for bit in range((strides - 1).bit_length()):
-        coarse *= jnp.where(k >> bit & 1, left, 1.0) * jnp.where(k[::-1] >> bit & 1, right, 1.0)
-        left, right = left * left, right * right
-    return coarse, fine
+    return table

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import jaxbern as jb
 from tests import reference
@@ -20,6 +20,23 @@ def test_slopes_at_the_bounds(dtype, tol):
 def test_gradient_at_a_zero_weight(dtype, tol):
     gradient = jax.grad(lambda w: jb.Bernstein(w).log_prob(0.25))(jnp.array([0, 0.5, 0.5]))
     assert_allclose(gradient, np.array([11, 5, -5]) / 7, rtol=tol)
+
+
+@pytest.mark.parametrize(("order", "far"), [(30, 0.02), (30, 1e-12), (100, 0.02), (1100, 0.02)])
+@pytest.mark.standard_promotion
+def test_derivatives_over_many_points(dtype, tol, rng, order, far):
+    """The first weights are tiny, so a point `far` out has a density that plain powers lose."""
+    j = np.arange(1, order + 1)
+    logits = (rng.normal(size=order) - 300 * (j < 5)).astype(dtype)
+    x = np.r_[far, 1, rng.uniform(0.02, 1, 5000)].astype(dtype)
+    weights, direction = special.softmax(logits.astype(float)), rng.normal(size=order).astype(dtype)
+    terms = logits + stats.beta.logpdf(x.astype(float)[:, None], j, j[::-1])
+    shares = special.softmax(terms, axis=1)
+    gradient = jax.grad(lambda logits: jb.Bernstein(logits=logits).log_prob(x).mean())
+    slope, curvature = jax.jvp(gradient, (logits,), (direction,))
+    assert_allclose(slope, shares.mean(axis=0) - weights, atol=tol)
+    moved = np.mean(shares * (direction - (shares @ direction)[:, None]), axis=0)
+    assert_allclose(curvature, moved - weights * (direction - weights @ direction), atol=tol)
 
 
 def test_slope_where_the_density_is_zero(dtype, tol):

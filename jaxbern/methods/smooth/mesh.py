@@ -106,8 +106,7 @@ def _inverse_lengths(data: Intervals, noise: float) -> Array:
     def window(reach: Array | int) -> tuple[Array, Array, Array, Array]:
         """Its width, its share of the rows, their density, and its middle level."""
         (left, below), (right, above) = (
-            [shifted(each, side * reach) for each in (centres, levels)]
-            for side in (-1, 1)
+            [shifted(each, side * reach) for each in (centres, levels)] for side in (-1, 1)
         )
         wide = right > left
         width, share = jnp.where(wide, right - left, 1.0), jnp.where(wide, above - below, 1.0)

@@ -102,6 +102,13 @@ def test_a_known_mean_goes_into_the_open_bracket(real_data):
     assert np.sqrt(np.mean((np.array(found) / truth[:30] - 1) ** 2)) < 0.015
 
 
+def test_a_known_mean_makes_no_step_where_the_open_bracket_starts():
+    truth, edges = stats.weibull_min(2), np.array([0, 0.3, 0.6, 0.9, inf])
+    rows = jb.Binned(edges, np.round(20_000 * np.diff(truth.cdf(edges))))
+    density, x = jb.fit(rows, HALF, constraints=jb.Mean(truth.mean())).density, np.r_[0.8:1.6:0.02]
+    assert_allclose(density.pdf(x), truth.pdf(x), rtol=0.12)
+
+
 @pytest.mark.slow
 def test_vmap_gives_the_plain_fit_and_truncation_leaves_no_bias(rng):
     x, entry = TRUTH.rvs(40_000, rng), rng.uniform(1, 4, 40_000)

@@ -20,7 +20,14 @@ _MOST_STRETCH = 5.0
 _SURPRISE = 0.7
 """The deviation of the logarithm of what the data leave open: a tail's hazard, or hidden mass."""
 
-_SCORES = np.linspace(-3, 3, 121)
+_ONSET = 2.0
+"""A change of hazard sets in at this rate, for each unit of cumulative hazard. An exponential tail
+then goes on falling for factors up to 2, and can lose over half of its mean."""
+
+_KEPT = 1e-12
+"""So much of a tail keeps its hazard, so that the density stays positive."""
+
+_SCORES = np.linspace(-5, 5, 151)
 """The standard normal values over which a tail's hazard is averaged."""
 
 
@@ -74,9 +81,15 @@ def _log_survivals(probabilities: Array, silent: Array) -> Array:
 
 
 def _with_hazard(probabilities: Array, silent: Array, factors: Array) -> Array:
-    """With the hazard in each side's `silent` cells times a factor, and their total kept."""
-    shapes = probabilities * jnp.exp((factors - 1) * _log_survivals(probabilities, silent))
-    return _reshape_tails(probabilities, shapes, silent)
+    """With the hazard in each side's `silent` cells times a factor, and their total kept.
+
+    The factor sets in gradually, so that the density makes no step where the tail starts. The
+    survival function S becomes (1 + (S^-onset - 1) / factor)^(-factor / onset).
+    """
+    logs = _log_survivals(probabilities, silent)
+    log_rates = jnp.log(factors) - jnp.log1p((factors - 1) * jnp.exp(_ONSET * logs))
+    changes = jnp.exp((1 + factors / _ONSET) * log_rates + (factors - 1) * logs)
+    return _reshape_tails(probabilities, probabilities * (changes + _KEPT), silent)
 
 
 def surprised(probabilities: Array, quiet: Array, surprise: Array) -> Array:

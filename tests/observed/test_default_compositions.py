@@ -11,6 +11,7 @@ from scipy import special, stats
 import jaxbern as jb
 from jaxbern.distributions.log_ratios.densities import make_normals
 from jaxbern.distributions.log_ratios.multinomial import given_counts
+from jaxbern.methods.compositions.hidden import under_dirichlet
 
 TRUTH = stats.dirichlet([12, 6, 2])
 LIMIT = stats.beta(2, 18).ppf(1 / 3)
@@ -87,6 +88,37 @@ def test_a_part_below_its_limit_keeps_its_mean_and_has_no_zeros(rng):
     assert draws.min() > 0
     assert_allclose(np.mean(draws[:, 2] < LIMIT), np.mean(samples[0, :, 2] < LIMIT), atol=0.05)
     assert fits[0].density.labels == ("a", "b", "c")
+
+
+@pytest.mark.parametrize(
+    ("alpha", "hidden"), [([8, 0.7, 0.6], [0, 0.4, 0.5]), ([12, 6, 2], [0, 0, 0.9])]
+)
+def test_much_may_be_hidden_of_a_tail_that_is_not_lognormal(rng, alpha, hidden):
+    samples, alpha = rng.dirichlet(alpha, (20, 300)), np.array(alpha)
+    limits = stats.beta(alpha, alpha.sum() - alpha).ppf(hidden)
+    fits = [jb.fit(jb.BelowLimit(np.where(y < limits, 0, y), limits)).density for y in samples]
+    means, variances = np.mean([(each.mean, each.variance) for each in fits], axis=0)
+    assert_allclose(means, samples.mean(axis=(0, 1)), rtol=0.08)
+    assert_allclose(np.sqrt(variances), samples.std(axis=(0, 1)), rtol=0.1)
+
+
+def test_a_part_that_is_never_measured_stays_below_its_limit(rng):
+    rows = jb.BelowLimit(np.c_[rng.dirichlet([5, 3], 300), np.zeros(300)], 0.01)
+    density = jb.fit(rows).density
+    assert density.marginal(2).cdf(0.01) > 0.95
+    assert_allclose(density.mean[0], 5 / 8, atol=0.03)
+
+
+@pytest.mark.standard_promotion
+def test_a_dirichlet_s_hidden_amount_matches_quadrature(x64):
+    alpha, row, limit = np.array([5, 3, 0.4]), np.array([0.6, 0.39, 0.01]), 0.03
+    found = under_dirichlet(alpha, jnp.log(row)[None], jnp.log(np.array([[np.inf, np.inf, limit]])))
+    ratio, most = stats.betaprime(0.4, 8), limit / 0.99
+    mean = ratio.expect(np.log, ub=most, conditional=True)
+    variance = ratio.expect(lambda r: (np.log(r) - mean) ** 2, ub=most, conditional=True)
+    gain = np.log(ratio.cdf(most) / (ratio.pdf(0.01 / 0.99) * 0.01 / 0.99))
+    expected = mean + np.log(0.99), variance, gain
+    assert_allclose([found[0][0, 2], found[1][0, 2, 2], found[2][0]], expected, rtol=1e-5)
 
 
 @pytest.mark.slow

@@ -1,20 +1,23 @@
 """Compositions as a bounded number of cells, each with its rows' mean features.
 
 The amount of an absent part is missing. It is filled in, with its uncertainty, from one normal
-distribution of all the rows' log-amounts. So are amounts that were counted, or below a limit.
+distribution of all the rows' log-amounts. So are amounts that were counted. For those below a
+limit, a Dirichlet has a say too.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import log_ndtr
 
 from jaxbern.distributions.log_ratios import densities
-from jaxbern.distributions.log_ratios.densities import LOG_TAU, Normals
+from jaxbern.distributions.log_ratios.densities import Normals
 from jaxbern.distributions.log_ratios.multinomial import given_counts
+from jaxbern.methods.compositions import hidden
 from jaxbern.methods.compositions.clusters import pooled
 from jaxbern.methods.compositions.measurements import Measurements
 from jaxbern.numerics.arrays import Numbers
@@ -76,7 +79,7 @@ def summarise(rows: Measurements) -> Cells:
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         normal = densities.make_normals(*state[1:])
-        sums = _sum_features(normal, rows, logs, labels, count)
+        sums = _sum_features(functools.partial(_under_normal, normal), rows, logs, labels, count)
         size, mean, scatter = densities.from_sums(sums.sum(axis=0, keepdims=True), parts)
         return sums, mean, pooled(scatter[0], size[0], distinct)[None]
 
@@ -88,7 +91,15 @@ def summarise(rows: Measurements) -> Cells:
         mean[None],
         jnp.diag(variances)[None],
     )
-    sums = lax.scan(step, first, np.arange(_EM_STEPS) == 0)[0][0]
+    sums, *moments = lax.scan(step, first, np.arange(_EM_STEPS) == 0)[0]
+    if rows.ceilings is not None:
+        observed = logs, rows.ceilings, mass
+        alpha = hidden.fit_dirichlet(*observed, distinct)
+        share = hidden.dirichlet_share(densities.make_normals(*moments), alpha, *observed)
+        others = _sum_features(
+            functools.partial(_under_dirichlet, alpha), rows, logs, labels, count
+        )
+        sums += share * (others - sums)
     # An empty cell copies the first, so that every table is finite.
     means = jnp.c_[sums, totals[:, :-1]] / jnp.where(held > 0, held, 1.0)[:, None]
     means = jnp.where(held[:, None] > 0, means, means[0]).T
@@ -121,61 +132,52 @@ def _partition(places: Array, mass: Array, count: int) -> tuple[Array, Array]:
 
 
 def _sum_features(
-    normal: Normals, rows: Measurements, logs: Array, labels: Array, count: int
+    infer: Callable[..., tuple[Array, Array]],
+    rows: Measurements,
+    logs: Array,
+    labels: Array,
+    count: int,
 ) -> Array:
-    """The expected features of the completed and closed rows, summed in each cell."""
+    """The expected features of the completed and closed rows, summed in each cell.
+
+    `infer` gives the mean and covariance of some rows' log-amounts.
+    """
     parts = logs.shape[1]
     first, second = np.triu_indices(parts)
 
-    def completed(rows: Measurements, logs: Array, unknown: Array) -> Array:
-        logs, covariance = _inferred(normal, rows, logs, unknown)
+    def completed(rows: Measurements, logs: Array) -> Array:
+        logs, covariance = infer(rows, logs)
         # The mean logarithm of the total amount, to second order.
         shares, variances = jax.nn.softmax(logs), jnp.diagonal(covariance, axis1=1, axis2=2)
         gain = jnp.sum(shares * (variances - jnp.sum(covariance * shares[:, None], axis=2)), axis=1)
         logs -= (jax.nn.logsumexp(logs, axis=1) + jnp.log1p(gain / 2))[:, None]
         return densities.to_features(logs.T).T.at[:, parts + 1 :].add(covariance[:, first, second])
 
-    def add(sums: Array, chunk: tuple[Measurements, Array, Array, Array]) -> tuple[Array, None]:
-        rows, logs, unknown, labels = chunk
+    def add(sums: Array, chunk: tuple[Measurements, Array, Array]) -> tuple[Array, None]:
+        rows, logs, labels = chunk
         plain = densities.to_features(logs.T).T
-        features = when(unknown.any(), lambda: completed(rows, logs, unknown), plain)
+        features = when(rows.unknown.any(), lambda: completed(rows, logs), plain)
         return sums.at[labels].add(rows.mass[:, None] * features), None
 
     chunks = -(-len(logs) // rows_per_chunk(parts**2))
     places = np.arange(-(-len(logs) // chunks) * chunks).reshape(chunks, -1)
-    arrays = jax.tree.map(
-        lambda each: each.at[places].get(mode="fill", fill_value=0),
-        (rows, logs, rows.unknown, labels),
+    # The last chunk is filled out with copies of the last row, which have no mass.
+    rows, *arrays = jax.tree.map(
+        lambda each: each[places.clip(max=len(logs) - 1)], (rows, logs, labels)
     )
+    rows = rows._replace(mass=rows.mass * (places < len(logs)))
     start = jnp.zeros((count, 1 + parts + len(first)))
-    return lax.scan(jax.checkpoint(add), start, arrays)[0]
+    return lax.scan(jax.checkpoint(add), start, (rows, *arrays))[0]
 
 
-def _inferred(
-    normal: Normals, rows: Measurements, logs: Array, unknown: Array
-) -> tuple[Array, Array]:
-    """The mean and covariance of each row's log-amounts, given what was observed of it."""
+def _under_normal(normal: Normals, rows: Measurements, logs: Array) -> tuple[Array, Array]:
     if rows.counts is not None:
         return given_counts(normal, rows.counts)[:2]
-    shift, covariance, _ = densities.find_missing(normal.precision, logs - normal.location, unknown)
-    if rows.ceilings is None:
-        return logs + shift, covariance
-    return _kept_below(logs + shift, covariance, unknown, rows.ceilings)
+    if rows.ceilings is not None:
+        return hidden.under_normal(normal, logs, rows.ceilings)[:2]
+    missing = densities.find_missing(normal.precision, logs - normal.location, rows.absent)
+    return logs + missing.shift, missing.covariance
 
 
-def _kept_below(
-    means: Array, covariances: Array, hidden: Array, ceilings: Array
-) -> tuple[Array, Array]:
-    """The moments of normal rows, cut off at one ceiling after another (Mendell & Elston 1974)."""
-
-    def cut(moments: tuple[Array, Array], part: Array) -> tuple[tuple[Array, Array], None]:
-        (means, covariances), own = moments, hidden[:, part]
-        deviations = jnp.sqrt(jnp.where(own, covariances[:, part, part], 1.0))
-        slopes = covariances[:, part] * (own / deviations)[:, None]
-        z = (jnp.where(own, ceilings[:, part], 0.0) - means[:, part]) / deviations
-        mills = jnp.exp(-(z**2 + LOG_TAU) / 2 - log_ndtr(z))
-        lost = jnp.clip(mills * (mills + z), 0, 1 - 1e-6)[:, None, None]
-        covariances -= lost * slopes[..., None] * slopes[:, None]
-        return (means - mills[:, None] * slopes, covariances), None
-
-    return lax.scan(cut, (means, covariances), jnp.arange(means.shape[1]))[0]
+def _under_dirichlet(alpha: Array, rows: Measurements, logs: Array) -> tuple[Array, Array]:
+    return hidden.under_dirichlet(alpha, logs, rows.ceilings)[:2]

@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxbern.data.sample import Sample
 from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.chunks import on_cpu
 from jaxbern.numerics.sorting import sort_floats
 
 _NEIGHBOURS = 10
@@ -44,14 +45,14 @@ class Neighbours(NamedTuple):
 
 
 def _greatest(xp: ModuleType, function: Callable[[Numbers], Numbers], count: int) -> Numbers:
-    """Over the neighbours' offsets. XLA is five times as fast if it takes them in turn."""
+    """Over the neighbours' offsets. A CPU is five times as fast if it takes them in turn."""
     if xp is np:
         return function(_OFFSETS[:, None]).max(axis=0)
 
     def step(most: Numbers, offset: Numbers) -> tuple[Numbers, None]:
         return jnp.maximum(most, function(offset)), None
 
-    return lax.scan(step, jnp.full(count, -np.inf), _OFFSETS)[0]
+    return lax.scan(step, jnp.full(count, -np.inf), _OFFSETS, unroll=not on_cpu())[0]
 
 
 class Distinct(NamedTuple):

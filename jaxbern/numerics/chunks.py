@@ -16,16 +16,20 @@ ACCELERATOR_ELEMENTS = 2**26
 """Elsewhere only memory bounds a chunk's largest array."""
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def lanes_per_chunk(elements: int) -> int:
     """How many lanes to work on together, if each one's largest array has `elements`."""
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         return max(1, min(CPU_LANES, CPU_ELEMENTS // elements))
     return max(1, ACCELERATOR_ELEMENTS // elements)
 
 
 def rows_per_chunk(elements: int) -> int:
     """How many rows of one sample to work on together, if each needs arrays of `elements`."""
-    most = CPU_ELEMENTS // 4 if jax.default_backend() == "cpu" else ACCELERATOR_ELEMENTS
+    most = CPU_ELEMENTS // 4 if on_cpu() else ACCELERATOR_ELEMENTS
     return max(1, most // elements)
 
 

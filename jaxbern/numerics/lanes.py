@@ -21,7 +21,7 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxbern.numerics.arrays import is_float, is_traced
-from jaxbern.numerics.chunks import CPU_ELEMENTS, common_length, in_chunks
+from jaxbern.numerics.chunks import CPU_ELEMENTS, common_length, in_chunks, on_cpu
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.meshes import vary, varying_axes
 
@@ -46,7 +46,7 @@ def seldom(needed: Array, work: Callable[..., Any], otherwise: Any, *args: Any) 
     def of_lane(needed: Array, otherwise: Any, args: Any) -> Any:
         return when(needed, lambda: work(*args), otherwise)
 
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return of_lane(needed, otherwise, args)
     return each_lane(of_lane, CPU_ELEMENTS)(needed, otherwise, args)
 

@@ -33,13 +33,14 @@ def scan[State](
     start: State,
     items: Any = None,
     length: int | None = None,
+    unroll: bool = False,
 ) -> tuple[State, Any]:
     step = jax.jit(step, inline=True)
 
     def first_step(state: State) -> State:
         return step(state, jax.tree.map(lambda each: each[:1].sum(0, each.dtype), items))[0]
 
-    return lax.scan(step, _settled(first_step, start), items, length)
+    return lax.scan(step, _settled(first_step, start), items, length, unroll=unroll)
 
 
 def varying_axes(*types: ShapedArray) -> frozenset[str]:

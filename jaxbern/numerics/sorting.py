@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.numerics.chunks import on_cpu
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.meshes import scan
 
@@ -49,7 +50,8 @@ def search_sorted(ordered: Array, values: Array, side: Literal["left", "right"] 
         return jnp.where(precedes(last, values), further, count), None
 
     strides = 2 ** np.arange(length.bit_length(), dtype=np.int32)[::-1]
-    return scan(step, jnp.zeros(values.shape, np.int32), strides)[0]
+    # A GPU makes one kernel of all the steps, if they are written out.
+    return scan(step, jnp.zeros(values.shape, np.int32), strides, unroll=not on_cpu())[0]
 
 
 def interpolate(x: Array, knots: Array, values: Array) -> Array:

@@ -6,6 +6,7 @@ length, and a conditional no known branch, so each figure is a range.
 """
 
 import argparse
+import collections
 import functools
 import math
 import re
@@ -69,7 +70,12 @@ def costs(text, trips, choose):
             elif kind == "conditional":
                 total += choose(called, key=SECONDS.dot) + WAIT
             elif kind in KERNELS:
-                read = [sizes.get(each, 0) for each in re.findall(r"%[\w.-]+", operands)]
+                fused = re.search(r"calls=(%[\w.-]+)", rest)
+                sliced = sliced_sizes(bodies[fused[1]]) if fused else {}
+                read = [
+                    min(sizes.get(each, 0), sliced.get(place, math.inf))
+                    for place, each in enumerate(re.findall(r"%[\w.-]+", operands))
+                ]
                 total += [1, 0, moved(result, sizes[result], read)]
             else:
                 total += sum(called)
@@ -78,12 +84,25 @@ def costs(text, trips, choose):
     return of("")
 
 
+def sliced_sizes(body):
+    """The bytes that a fusion reads of each operand, by its place. A slice reads only itself."""
+    places, sizes = {}, collections.Counter()
+    for result, shape, kind, operands, _ in INSTRUCTION.findall(body):
+        used = [places[each] for each in re.findall(r"%[\w.-]+", operands) if each in places]
+        if kind == "parameter":
+            places[result] = int(operands)
+        elif kind == "bitcast" and used:
+            places[result] = used[0]
+        else:
+            for place in used:
+                sizes[place] += size_of(shape) if re.search("slice|gather", kind) else math.inf
+    return sizes
+
+
 def moved(name, written, read):
-    """A slice reads only what it writes, and an update writes only what it reads."""
+    """An update writes only what it reads."""
     if re.search("update.slice|scatter", name):
         return 2 * sum(each for each in read if each < written)
-    if re.search("slice|gather", name):
-        return written + sum(min(each, written) for each in read)
     return written + sum(read)
 
 

@@ -13,7 +13,7 @@ from jaxbern.bayes.chance import Uniforms, choose_by_weight
 
 def transfer(uniforms: Uniforms, table: Array, weights: Array, moves: int) -> Array:
     """What multiplies each weight. `table` is in proportion to weight x density: (atoms, rows)."""
-    rows = table.shape[1]
+    atoms, rows = jnp.arange(len(table)), table.shape[1]
 
     def move(carry: tuple[Array, Array], uniform: Array) -> tuple[tuple[Array, Array], None]:
         factors, mixture = carry
@@ -28,7 +28,7 @@ def transfer(uniforms: Uniforms, table: Array, weights: Array, moves: int) -> Ar
         # The chance of this pair has that row's density in its denominator, twice.
         taken = jnp.log(uniform[5]) < logs.sum() - 2 * logs[row]
         taken &= (one != other) & (factors[one] + up > 0) & (factors[other] > down)
-        moved = factors.at[one].add(up).at[other].add(-down)
+        moved = factors + (atoms == one) * up - (atoms == other) * down
         return (jnp.where(taken, moved, factors), jnp.where(taken, mixture + change, mixture)), None
 
     start = jnp.ones_like(weights), table.sum(axis=0)

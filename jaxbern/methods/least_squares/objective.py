@@ -25,6 +25,7 @@ from jaxbern.data.weights import pad_sample
 from jaxbern.distributions.parameters import normalise, read_values
 from jaxbern.domains.interval import Bounds
 from jaxbern.numerics.arrays import Numbers, as_order, is_traced
+from jaxbern.numerics.chunks import on_cpu
 from jaxbern.numerics.derivatives import gate
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.frames import Table
@@ -103,7 +104,7 @@ def summarise(sample: Sample, order: int) -> Sums:
     A plain call uses NumPy, which compiles nothing for a new size, unless a GPU has enough to do.
     """
     if not is_traced(sample):
-        if len(sample.values) < _LEAST_ROWS_FOR_GPU or jax.default_backend() == "cpu":
+        if len(sample.values) < _LEAST_ROWS_FOR_GPU or on_cpu():
             return _summarise(np, order, sample)
         sample = pad_sample(sample)
     with jax.enable_x64():

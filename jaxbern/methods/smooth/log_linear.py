@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxbern.methods.smooth.evidence import Evidence
 from jaxbern.methods.smooth.members import Members
 from jaxbern.methods.smooth.scales import Terms
+from jaxbern.numerics.chunks import on_cpu
 from jaxbern.numerics.inverse import invert_definite
 
 _FREE, _SHRUNKEN, _ABSENT = 0.25, 10.0, 1e9
@@ -76,7 +77,8 @@ def _cosines(scales: Array, ranges: Array, count: int) -> Array:
     def advance(pair: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         return (pair[1], 2 * first * pair[1] - pair[0]), pair[1]
 
-    return lax.scan(advance, (jnp.ones_like(first), first), length=count)[1].swapaxes(0, 1)
+    start = jnp.ones_like(first), first
+    return lax.scan(advance, start, length=count, unroll=not on_cpu())[1].swapaxes(0, 1)
 
 
 def _posterior_modes(

@@ -81,14 +81,19 @@ def _log_survivals(probabilities: Array, silent: Array) -> Array:
 
 
 def _with_hazard(probabilities: Array, silent: Array, factors: Array) -> Array:
-    """With the hazard in each side's `silent` cells times a factor, and their total kept.
+    """With the hazard in each side's `silent` cells times a factor, and their total kept."""
+    shapes = probabilities * jnp.exp((factors - 1) * _log_survivals(probabilities, silent))
+    return _reshape_tails(probabilities, shapes, silent)
 
-    The factor sets in gradually, so that the density makes no step where the tail starts. The
-    survival function S becomes (1 + (S^-onset - 1) / factor)^(-factor / onset).
+
+def _toward_hazard(probabilities: Array, silent: Array, factor: Array) -> Array:
+    """The same with a factor that sets in gradually, so that the density makes no step.
+
+    The survival function S becomes (1 + (S^-onset - 1) / factor)^(-factor / onset).
     """
     logs = _log_survivals(probabilities, silent)
-    log_rates = jnp.log(factors) - jnp.log1p((factors - 1) * jnp.exp(_ONSET * logs))
-    changes = jnp.exp((1 + factors / _ONSET) * log_rates + (factors - 1) * logs)
+    log_rates = jnp.log(factor) - jnp.log1p((factor - 1) * jnp.exp(_ONSET * logs))
+    changes = jnp.exp((1 + factor / _ONSET) * log_rates + (factor - 1) * logs)
     return _reshape_tails(probabilities, probabilities * (changes + _KEPT), silent)
 
 
@@ -113,7 +118,7 @@ def bend_open_tails(weights: Array, places: Array, rows: Rows, openness: Opennes
     silent = SIDES[:, None] * (places - openness.starts[:, None]) > 0
     silent = jnp.pad(silent, [(0, 0), (0, len(weights) - len(places))])
     for side in np.eye(2, dtype=bool):
-        vary = functools.partial(_with_hazard, weights, silent & side[:, None])
+        vary = functools.partial(_toward_hazard, weights, silent & side[:, None])
         each = jax.vmap(vary)(jnp.exp(_SURPRISE * _SCORES))
         levels = each @ rows.matrix.T
         gaps = jnp.clip(levels, rows.lower, rows.upper) - levels

@@ -13,7 +13,11 @@ gc.set_threshold(200_000, 50, 100)
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    """The quick tests run under strict promotion, and the slow ones under JAX's defaults."""
+    """The quick tests run under strict promotion, and the slow ones under JAX's defaults.
+
+    Most tests spend their time in compiling, which takes a third less without optimisation.
+    """
+    jax.config.update("jax_disable_most_optimizations", not item.get_closest_marker("optimised"))
     strict = not any(map(item.get_closest_marker, ["slow", "standard_promotion"]))
     with (
         jax.numpy_rank_promotion("raise" if strict else "allow"),

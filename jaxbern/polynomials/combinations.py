@@ -68,7 +68,7 @@ def _by_powers(coefficients: Array, point: Point) -> Array:
     product = functools.partial(jnp.matmul, precision="highest")
     table = product(matrix.astype(coefficients.dtype), coefficients).reshape(strides, _STRIDE)
     coarse = monomials(point.lower**_STRIDE, point.upper**_STRIDE, strides)
-    return jnp.sum(coarse * product(table, monomials(*point, _STRIDE)), axis=0)
+    return jnp.sum(coarse * product(table, monomials(point.lower, point.upper, _STRIDE)), axis=0)
 
 
 def _in_runs(change: Array, log_scales: Array, point: Point, shift: Array) -> Array:
@@ -90,6 +90,6 @@ def _in_runs(change: Array, log_scales: Array, point: Point, shift: Array) -> Ar
         lower, tuple(starts), 1, top - log_binomials(lower)[starts, None], point, shift
     )
     ends = chosen_terms(degree, (0, degree), 1, log_scales[::degree, None], point, shift)
-    fine = monomials(*point, _RUN)
+    fine = monomials(point.lower, point.upper, _RUN)
     inner = jnp.sum(runs * ((change[places] * jnp.exp(sizes - top)) @ fine), axis=0)
     return (inner + change[::degree] @ ends).astype(dtype)

@@ -6,6 +6,8 @@ from scipy import stats
 
 import jaxbern as jb
 
+pytestmark = pytest.mark.optimised
+
 X = np.array([0.1, 0.15, 0.5, 0.55, 0.9])
 
 

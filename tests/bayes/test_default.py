@@ -14,6 +14,8 @@ from jaxbern.bayes.default.atoms import Base, Parameters, study_base, update_ato
 from jaxbern.distributions.log_ratios.densities import to_features
 from tests.compositions import KINDS, assert_describes
 
+pytestmark = pytest.mark.optimised
+
 KEY = jax.random.key(0)
 SHORT = {"chains": 2, "warmup": 200, "draws": 400, "progress": False}
 

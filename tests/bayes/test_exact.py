@@ -18,6 +18,8 @@ from jaxbern.bayes.gibbs.fitted_base import fit_base
 from jaxbern.data.shares import Shares
 from tests.likelihood_problems import all_alphas, log_dirichlets
 
+pytestmark = pytest.mark.optimised
+
 PAIRS = np.array([[0, 1], [0.1, 0.9], [0.15, 0.85], [0.7, 0.3], [0.8, 0.2]])
 TRIPLES = np.array(
     [[0, 0.3, 0.7], [0.1, 0.2, 0.7], [0.6, 0.4, 0], [0.5, 0.3, 0.2], [0.7, 0.2, 0.1]]

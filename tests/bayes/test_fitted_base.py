@@ -11,6 +11,8 @@ import jaxbern as jb
 from jaxbern.bayes.chance import Uniforms
 from jaxbern.distributions.logistic_t import fit_logistic_t
 
+pytestmark = pytest.mark.optimised
+
 
 def test_the_words_are_those_of_splitmix64(x64):
     uniforms = Uniforms(jnp.uint64(1234567))

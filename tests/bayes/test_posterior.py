@@ -13,6 +13,8 @@ from jaxbern.bayes.gibbs.setting import choose_max_order
 from jaxbern.data.shares import to_shares
 from jaxbern.fitting.reading import read_problem
 
+pytestmark = pytest.mark.optimised
+
 KEY = jax.random.key(0)
 
 

@@ -8,6 +8,8 @@ from scipy import stats
 
 import jaxbern as jb
 
+pytestmark = pytest.mark.optimised
+
 KEY = jax.random.key(0)
 pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
 

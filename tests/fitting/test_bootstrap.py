@@ -25,6 +25,7 @@ def test_the_means_interval_is_that_of_the_normal_theory(rng):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_far_quantiles_interval_holds_its_level(rng):
     ends = []
     for key in jax.random.split(jax.random.key(0), 100):
@@ -36,6 +37,7 @@ def test_a_far_quantiles_interval_holds_its_level(rng):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_default_fits_bands_hold_a_narrow_peak(rng):
     points, held = np.linspace(0.02, 0.98, 49), []
     truth = 0.6 + 0.4 * stats.norm.pdf(points, 0.6, 0.02)
@@ -70,3 +72,14 @@ def test_a_dropped_row_may_have_any_weight(rng):
         for each in (weights, np.nan_to_num(weights))
     )
     assert_allclose(missing, filled, equal_nan=False)
+
+
+def test_a_progress_bar_counts_the_batches_and_changes_no_refit(rng, capsys, monkeypatch):
+    monkeypatch.setattr("jaxbern.numerics.progress._PATIENCE", 0)
+    monkeypatch.setattr("jaxbern.fitting.refits._REFITS_PER_STEP", 4)
+    x, key = rng.beta(2, 4, 60), jax.random.key(0)
+    quiet = jb.bootstrap(key, x, 4, support=(0, 1), progress=False)
+    assert not capsys.readouterr().err
+    shown = jb.bootstrap(key, x, 12, support=(0, 1))
+    assert "0/3" in capsys.readouterr().err
+    np.testing.assert_allclose(shown.draws.mean[:4], quiet.draws.mean, rtol=1e-6)

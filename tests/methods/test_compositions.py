@@ -114,6 +114,7 @@ def test_vmap_gives_the_same_fit_and_keeps_a_bad_lane_apart(rng):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_large_sample_resolves_what_a_small_one_cannot(rng):
     centres = rng.dirichlet([3] * 4, 8)
     truth = jb.DirichletMixture(np.ones(8), 60 * centres + 1)

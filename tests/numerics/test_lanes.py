@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxbern.numerics.chunks import in_chunks
-from jaxbern.numerics.lanes import lanewise
+from jaxbern.numerics.lanes import each_lane, lanewise, seldom
 
 
 @jax.jit
@@ -47,3 +47,10 @@ def test_importing_and_fitting_change_no_jax_setting():
         "assert before.items() <= jax.config.values.items()"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_work_that_few_lanes_need_has_their_values_and_derivatives():
+    lanes = jax.vmap(each_lane(lambda x: seldom(x > 1, lambda x: x**3, 2 * x, x), 1))
+    x = jnp.array([0.5, 2.0, -1.0, 3.0])
+    assert lanes(x).tolist() == [1, 8, -2, 27]
+    assert jax.grad(lambda x: lanes(x).sum())(x).tolist() == [2, 12, 2, 27]

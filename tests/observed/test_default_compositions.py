@@ -123,6 +123,7 @@ def test_a_dirichlet_s_hidden_amount_matches_quadrature(x64):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["counted", "below"])
+@pytest.mark.optimised
 def test_the_posterior_describes_the_hidden_rows(kind, rng):
     shares = TRUTH.rvs(150, rng)
     rows = counted(rng, shares) if kind == "counted" else below_limit(shares)
@@ -132,6 +133,7 @@ def test_the_posterior_describes_the_hidden_rows(kind, rng):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_posterior_of_large_counts_keeps_a_trace_part(rng):
     shares = with_a_trace_part(rng, 150)
     rows = jb.Counts(rng.multinomial(4000, shares))

@@ -140,6 +140,7 @@ def test_the_gradient_scales_with_the_edges():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("way", ["bootstrap", "posterior"])
+@pytest.mark.optimised
 def test_bands_are_wide_past_the_limit(way, rng):
     rows, key = with_limit(TRUTH.rvs(200, rng), 4), jax.random.key(0)
     if way == "bootstrap":

@@ -11,6 +11,8 @@ from scipy import special, stats
 
 import jaxbern as jb
 
+pytestmark = pytest.mark.optimised
+
 POSITIVE = 0, np.inf
 FACTORS = {"north": 1.0, "south": 2.0, "west": 0.5}
 
@@ -168,7 +170,7 @@ def test_the_number_of_modes_changes_and_vmap_agrees(rng):
 
     status, found = jax.jit(jax.vmap(scores))(np.stack([y, y]), np.stack([x, x * np.nan]))
     assert status.tolist() == [jb.Status.OK, jb.Status.NOT_FINITE]
-    assert_allclose(found, [plain.log_prob([0.1, 2.5]), [np.nan] * 2], 1e-4)
+    assert_allclose(np.exp(found), [plain.pdf([0.1, 2.5]), [np.nan] * 2], 1e-5)
 
 
 @pytest.mark.slow

@@ -180,4 +180,4 @@ def _under_normal(normal: Normals, rows: Measurements, logs: Array) -> tuple[Arr
 
 
 def _under_dirichlet(alpha: Array, rows: Measurements, logs: Array) -> tuple[Array, Array]:
-    return hidden.under_dirichlet(alpha, logs, rows.ceilings)[:2]
+    return hidden.under_dirichlet(alpha, logs, jnp.asarray(rows.ceilings))[:2]

@@ -121,7 +121,7 @@ def _inverse_lengths(data: Intervals, noise: float) -> Array:
         evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
         return (usual, jnp.maximum(features, _FEATURE * evidence / width)), None
 
-    usual, features = lax.scan(widen, (jnp.zeros(count),) * 2, _WINDOWS)[0]
+    usual, features = lax.scan(widen, (jnp.zeros(count),) * 2, jnp.asarray(_WINDOWS))[0]
     usual /= np.pi * np.sum(_WINDOWS >= _STEADY)
     outermost = (centres == centres[0]) | (centres == centres[-1])
     edges = outermost * window(_STEADY)[2] * size / (_ROWS_AT_EDGE * CELLS)

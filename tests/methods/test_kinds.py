@@ -174,6 +174,8 @@ def test_gradients_are_those_of_finite_differences(n, shapes, rng):
         return density.log_prob(2.0) + density.icdf(0.3) + density.variance
 
     point = rng.gamma(3, size=n), rng.uniform(0.5, 2, n), np.array([3.1, 4.4])
+    # A second mode in the large sample calls for the fine members.
+    point[0][2900:] += 12
     both = jax.jit(jax.value_and_grad(value, (0, 1, 2)))
     for k, gradient in enumerate(both(*point)[1]):
         step = 1e-7 * rng.normal(size=len(gradient))

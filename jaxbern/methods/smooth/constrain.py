@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from scipy.stats import binom
 
 from jaxbern.constraints.constraint import Target, gather_rows
 from jaxbern.constraints.shapes import Shape
 from jaxbern.methods.smooth.open_tails import Openness, bend_open_tails
 from jaxbern.methods.smooth.rows import SmoothRows
+from jaxbern.polynomials.binomials import halved_binomials
 from jaxbern.solvers.projection import project
 from jaxbern.solvers.simplex_qp import Rows
 from jaxbern.solvers.tilt import tilt
@@ -65,9 +65,8 @@ def _bend(weights: Array, rows: Rows, atoms: int, in_blocks: bool) -> tuple[Arra
 
 @functools.cache
 def _blocks(count: int, atoms: int) -> np.ndarray:
-    shares = binom.pmf(
-        np.arange(_BENDING_ORDER)[:, None], _BENDING_ORDER - 1, np.linspace(0, 1, count)
-    )
+    k, doubled = np.arange(_BENDING_ORDER)[:, None], np.linspace(0, 2, count)
+    shares = halved_binomials(_BENDING_ORDER - 1)[:, None] * doubled**k * (2 - doubled) ** k[::-1]
     return np.pad(shares, [(0, 0), (0, atoms)])
 
 

@@ -29,10 +29,13 @@ def examples():
             blocks[f"released {section.split()[0]}"] = blocks_of(section)
     pages = {name: "\n".join(each) for name, each in blocks.items()}
     return [
-        pytest.param(code, id=name, marks=[] if name == "README.md" else pytest.mark.slow)
-        for name, code in pages.items()
-        if code
+        pytest.param(code, id=name, marks=marks_of(name)) for name, code in pages.items() if code
     ]
+
+
+def marks_of(page):
+    samples_for_long = page in ("bayes.md", "tutorial.md")
+    return [pytest.mark.slow] * (page != "README.md") + [pytest.mark.optimised] * samples_for_long
 
 
 @pytest.mark.parametrize("code", examples())

@@ -63,6 +63,7 @@ REGRESSOR_REASONS = {
     [(BernsteinDensity(order=4), DENSITY_REASONS), (DensityRegressor(), REGRESSOR_REASONS)],
     ids=["density", "regressor"],
 )
+@pytest.mark.optimised
 def test_scikit_learns_checks(estimator, reasons):
     with warnings.catch_warnings(action="ignore"):
         results = check_estimator(estimator, on_fail=None)

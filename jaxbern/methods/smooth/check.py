@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxbern.data.intervals import Intervals
 from jaxbern.numerics.arrays import shifted
@@ -49,7 +50,7 @@ def find_misfit(data: Intervals, cdf: Array) -> Misfit:
     # At each point: its place, the fitted mass below it, the observed mass before and through it,
     # and the variances of those two.
     columns = data.centres, cdf * total, before, through, noise - data.variance, noise
-    lasts = np.inf, total, total, total, noise[-1], noise[-1]
+    lasts: tuple[ArrayLike, ...] = np.inf, total, total, total, noise[-1], noise[-1]
     firsts = -np.inf, 0, 0, 0, 0, 0
     starts = [jnp.hstack(each) for each in zip(firsts, columns, lasts, strict=True)]
 

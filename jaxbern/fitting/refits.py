@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 2_000_000
 """Over all the refits of a batch. It bounds the memory."""
 
 _REFITS_PER_STEP = 128
-"""Of a progress bar. Each step costs about as much in Python as ten default fits."""
+"""Of a progress bar. Each step has a fixed cost in Python, which so many default fits outweigh."""
 
 
 def read_rows(x: Any) -> Numbers:

@@ -20,6 +20,7 @@ _EM_STEPS = 300
 """They are cheap, and slow to converge where most of a part is hidden."""
 
 _NODES, _SPACING = (each / 2 for each in np.polynomial.legendre.leggauss(48))
+"""Gauss's rule on (-1/2, 1/2). A test holds its moments to 1e-5."""
 
 _DEVIATIONS, _NATS = 6.0, 16.0
 """A quadrature covers so many deviations about the mode, and then a fall of so many nats."""
@@ -100,7 +101,8 @@ def dirichlet_share(
 
     parts = len(alpha)
     leads = densities.over_rows(lead, jnp.hstack([logs, ceilings]), parts**2)
-    return jax.nn.sigmoid(mass @ leads + parts * (parts - 1) / 2 - 1)
+    normals_extra_parameters = parts * (parts - 1) / 2 - 1
+    return jax.nn.sigmoid(mass @ leads + normals_extra_parameters)
 
 
 def _over_measured(logs: Array, ceilings: Array) -> tuple[Array, Array, Array]:

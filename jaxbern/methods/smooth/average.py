@@ -19,8 +19,8 @@ _PENALTY, _TEMPERATURE = 1.8, 2.2
 pair was tuned with the members. The penalty lies between AIC's and BIC's."""
 
 _SIMPLE, _INTRICATE = 4.5, 5.0
-"""The fine members join between so many effective parameters of the usual average. They cost five
-times as much as the others, and improved none of `experiments.truths.TUNING` below the second."""
+"""The fine members join between so many effective parameters of the usual average. They cost
+several times as much as the others, and below the second they leave the MISE as it is."""
 
 
 def average(

@@ -89,6 +89,7 @@ def _with_hazard(probabilities: Array, silent: Array, factors: Array) -> Array:
 def _toward_hazard(probabilities: Array, silent: Array, factor: Array) -> Array:
     """The same with a factor that sets in gradually, so that the density makes no step.
 
+    Bands keep the sudden factor, since this one would leave them too narrow where the tail starts.
     The survival function S becomes (1 + (S^-onset - 1) / factor)^(-factor / onset).
     """
     logs = _log_survivals(probabilities, silent)

@@ -4,13 +4,12 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxbern.data import ties
 from jaxbern.data.distinct import Distinct, find_distinct
 from jaxbern.data.sample import Sample
-from jaxbern.numerics.arrays import Numbers, is_traced, namespace, without_derivative
+from jaxbern.numerics.arrays import Numbers, is_traced, library, namespace, without_derivative
 from jaxbern.numerics.lanes import numpy_or_lanes, seldom
 from jaxbern.numerics.sorting import search_sorted
 
@@ -51,22 +50,25 @@ class Intervals(NamedTuple):
     @property
     def levels(self) -> jax.Array:
         """The share of the mass below each centre."""
-        levels = (jnp.cumsum(self.mass) - self.mass / 2) / self.mass.sum()
-        return jnp.where(self.mass > 0, levels, jnp.max(levels * (self.mass > 0)))
+        xp = library(self)
+        levels = (xp.cumsum(self.mass) - self.mass / 2) / self.mass.sum()
+        return xp.where(self.mass > 0, levels, xp.max(levels * (self.mass > 0)))
 
     def quantiles(self, levels: Numbers) -> jax.Array:
         """For a few levels. They are interpolated between the centres."""
+        xp = library(self)
         own, centres = self.levels, self.centres
-        above = search_sorted(own, jnp.asarray(levels)).clip(1, len(own) - 1)
+        above = search_sorted(own, xp.asarray(levels)).clip(1, len(own) - 1)
         rise = own[above] - own[above - 1]
-        share = jnp.clip((levels - own[above - 1]) / jnp.where(rise > 0, rise, 1.0), 0, 1)
+        share = xp.clip((levels - own[above - 1]) / xp.where(rise > 0, rise, 1.0), 0, 1)
         return centres[above - 1] + share * (centres[above] - centres[above - 1])
 
     @property
     def size(self) -> Numbers:
         """The effective number of observations. Heaps leave at least one for each value."""
+        xp = library(self)
         total = self.mass.sum()
-        return jnp.maximum(total / self.dispersion, jnp.minimum(jnp.sum(self.mass > 0), total))
+        return xp.maximum(total / self.dispersion, xp.minimum(xp.sum(self.mass > 0), total))
 
     @property
     def dispersion(self) -> Numbers:
@@ -124,7 +126,7 @@ def summarise(xp: ModuleType, sample: Sample, named: Numbers | None) -> Summary:
         named = distinct.at(places)
     else:
         named = xp.sort(named.astype(sample.low.dtype))
-        places = xp.minimum(_search(xp, distinct.values, named), distinct.last)
+        places = xp.minimum(search_sorted(distinct.values, named), distinct.last)
         held = (distinct.values[places] == named) & (xp.diff(named, prepend=-np.inf) > 0)
     taken = held * distinct.sums(xp, places, places + 1)
     atoms = Atoms(named.astype(float), taken[1], taken[2])
@@ -133,7 +135,7 @@ def summarise(xp: ModuleType, sample: Sample, named: Numbers | None) -> Summary:
     taken = taken * ~nothing_left
     excess = excess * ~((places[:, None] == seen) & held[:, None]).any(axis=0)
     cuts = _cut_at_gaps(xp, distinct, _at_levels(xp, distinct, places, taken[0]))
-    nearest = _search(xp, seen, cuts) if _is_large(distinct) else cuts
+    nearest = search_sorted(seen, cuts) if _is_large(distinct) else cuts
     dispersion = ties.heap_dispersion(xp, rows, excess)[nearest]
     mean, reach, mass, squares = _runs(xp, distinct, cuts, places, taken)
     reach += steps[nearest] / 2
@@ -156,8 +158,6 @@ def _read_ties(
         return neighbours.step, excess, chosen.astype(int)
 
     none = xp.zeros(len(seen)), xp.zeros(len(seen)), xp.full(ties.MOST_POINT_MASSES, len(seen))
-    if xp is np:
-        return read(distinct, seen, rows, bounds) if tied else none
     return seldom(tied, read, none, distinct, seen, rows, bounds)
 
 
@@ -172,10 +172,6 @@ def _untied(distinct: Distinct, on_bounds: np.ndarray) -> Summary:
         mass.sum(),
         on_bounds,
     )
-
-
-def _search(xp: ModuleType, ordered: Numbers, values: Numbers) -> Numbers:
-    return (np.searchsorted if xp is np else search_sorted)(ordered, values)
 
 
 def _is_large(distinct: Distinct) -> bool:
@@ -195,7 +191,7 @@ def _at_levels(
     ranks = xp.ceil((distinct.rows[-1] - taken.sum()) * _LEVELS)
     before = distinct.rows[places + 1] - xp.cumsum(taken)
     ranks += xp.sum(taken[:, None] * (ranks > before[:, None]), axis=0)
-    chosen = _search(xp, distinct.rows, ranks.astype(distinct.rows.dtype)) - 1
+    chosen = search_sorted(distinct.rows, ranks.astype(distinct.rows.dtype)) - 1
     chosen = xp.where(_LEVELS < 1, xp.minimum(chosen, distinct.last), distinct.last)
     return xp.where(distinct.last < MOST_INTERVALS, every, chosen)
 
@@ -211,7 +207,7 @@ def _cut_at_gaps(xp: ModuleType, distinct: Distinct, cuts: Numbers) -> Numbers:
     across = (counts > 1) & (final - first > _GAP * counts * beside) & (cuts < cuts[-1])
     middles = ((first + final) / 2).astype(distinct.values.dtype)
     return xp.where(
-        across, xp.maximum(_search(xp, distinct.values, middles) - 1, cuts - counts + 1), cuts
+        across, xp.maximum(search_sorted(distinct.values, middles) - 1, cuts - counts + 1), cuts
     )
 
 
@@ -242,6 +238,6 @@ def _compact(xp: ModuleType, data: Intervals) -> Intervals:
     """With those that have no mass replaced by copies of the last, at the end."""
     count, places = xp.cumsum(data.mass > 0), np.arange(1, len(data.mass) + 1)
     lower, upper, mass, variance = xp.stack(data)[
-        :, _search(xp, count, xp.minimum(places, count[-1]))
+        :, search_sorted(count, xp.minimum(places, count[-1]))
     ]
     return Intervals(lower, upper, mass * (places <= count[-1]), variance * (places <= count[-1]))

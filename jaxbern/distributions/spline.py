@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbern.numerics.arrays import SIDES
+from jaxbern.numerics.arrays import SIDES, library, without_derivative
 from jaxbern.numerics.sorting import search_sorted
 from jaxbern.polynomials.quadrature import unit_rule
 from jaxbern.solvers.roots import increasing_root
@@ -24,10 +24,13 @@ _NODES_PER_CELL = 4
 
 
 def _elementwise(method: Callable[..., Any]) -> Callable[..., Any]:
-    """From a method of one spline and single numbers, to one whose arguments broadcast."""
+    """From a method of one spline, to one whose arguments broadcast against a batch."""
 
     @functools.wraps(method)
     def broadcasting(self: "Spline", *values: Any) -> Any:
+        if not self.batch_shape:
+            return method(self, *values)
+
         def of_one(*leaves: Array) -> Any:
             return jnp.stack(jax.tree.leaves(method(Spline(*leaves[:4]), *leaves[4:])))
 
@@ -59,16 +62,17 @@ class Spline(NamedTuple):
 
     @_elementwise
     def log_prob(self, x: Array) -> Array:
+        xp = library(self)
         cell, t, rest = self._locate(x)
         before, own, after = (self._widths()[cell + k] for k in range(1, 4))
         middle = _share(before, own) * rest**2 + 2 * t * rest + _share(after, own) * t**2
         basis = _share(own, before) * rest**2, middle, _share(own, after) * t**2
         logs = [self.log_heights[cell + k] for k in range(3)]
-        top = lax.stop_gradient(functools.reduce(jnp.maximum, logs))
-        height = sum(each * jnp.exp(log - top) for each, log in zip(basis, logs, strict=True))
+        top = without_derivative(functools.reduce(xp.maximum, logs))
+        height = sum(each * xp.exp(log - top) for each, log in zip(basis, logs, strict=True))
         side, log_distance = self._past_end(x)
         tiny = np.finfo(t.dtype).tiny
-        return top + jnp.log(height + tiny) - (1 + 1 / self.tail_index[side]) * log_distance
+        return top + xp.log(height + tiny) - (1 + 1 / self.tail_index[side]) * log_distance
 
     def cdf(self, x: Array) -> Array:
         return self.tails(x)[0]
@@ -76,9 +80,10 @@ class Spline(NamedTuple):
     @_elementwise
     def tails(self, x: Array) -> tuple[Array, Array]:
         """The probabilities below and above x. The smaller is summed, and the other follows."""
+        xp = library(self)
         below, above = self.masses_beside(self.weights(), x)
         low = below <= above
-        return jnp.where(low, below, 1 - above), jnp.where(low, 1 - below, above)
+        return xp.where(low, below, 1 - above), xp.where(low, 1 - below, above)
 
     @_elementwise
     def between(self, below: Array, above: Array) -> Array:
@@ -98,7 +103,7 @@ class Spline(NamedTuple):
 
     @_elementwise
     def moments(self, centre: Array) -> tuple[Array, Array]:
-        """E[X - centre] and E[(X - centre)^2]."""
+        """E[X - centre] and E[(X - centre)^2], for one centre to each spline."""
         pieces, ends = self.pieces(self.weights())
         starts, widths = (self.knots[:-1] - centre)[:, None], jnp.diff(self.knots)[:, None]
         means = starts + widths * np.array([1, 2, 3], widths.dtype) / 4
@@ -122,26 +127,29 @@ class Spline(NamedTuple):
     def log_areas(self) -> Array:
         """Of the components, when their coefficients are 1. The outer two include the tails."""
         spans = self._spans() + 3 * _at_ends(self.tail_scale * self.tail_index, len(self.knots) + 1)
-        return jnp.log(spans / 3 + np.finfo(spans.dtype).tiny)
+        return library(self).log(spans / 3 + np.finfo(spans.dtype).tiny)
 
     def abscissae(self) -> Array:
         """Greville's: where the coefficients lie, if the spline is a straight line."""
-        knots = jnp.pad(self.knots, 1, "edge")
+        knots = library(self).pad(self.knots, 1, "edge")
         return knots[:-1] / 2 + knots[1:] / 2
 
     def weights(self) -> Array:
         """The components' probabilities."""
-        return jnp.exp(self.log_heights + self.log_areas())
+        return library(self).exp(self.log_heights + self.log_areas())
 
     def with_weights(self, weights: Array) -> "Spline":
         """In proportion to these positive `weights`."""
-        return self._replace(log_heights=jnp.log(weights / weights.sum()) - self.log_areas())
+        return self._replace(
+            log_heights=library(self).log(weights / weights.sum()) - self.log_areas()
+        )
 
     def pieces(self, weights: Array) -> tuple[Array, Array]:
         """The masses of each cell's three Beta densities, and of the tails. Linear in `weights`."""
+        xp = library(self)
         widths, tails = self._widths(), 3 * self.tail_scale * self.tail_index
         spans = self._spans() + _at_ends(tails, len(weights))
-        spans = jnp.where(spans > 0, spans, 1)
+        spans = xp.where(spans > 0, spans, 1)
         before, own, after = widths[1:-3], widths[2:-2], widths[3:-1]
         count = len(own)
         left, middle, right = (
@@ -150,21 +158,22 @@ class Spline(NamedTuple):
         first = _share(own, before) * left + _share(before, own) * middle
         last = _share(own, after) * right + _share(after, own) * middle
         outer = np.array([0, -1])
-        return jnp.stack([first, middle, last], axis=1), weights[outer] * (tails / spans[outer])
+        return xp.stack([first, middle, last], axis=1), weights[outer] * (tails / spans[outer])
 
     def masses_beside(self, weights: Array, x: Array) -> tuple[Array, Array]:
         """The masses below and above one point. Linear in `weights`."""
+        xp = library(self)
         pieces, ends = self.pieces(weights)
         (cell, t, rest), running = self._locate(x), _running(pieces, ends)
         masses = [pieces[cell, k] for k in range(3)]
         below = running[0, cell] + _piece_cdf(masses, t)
         above = running[1, len(pieces) - 1 - cell] + _piece_cdf(masses[::-1], rest)
         side, log_distance = self._past_end(x)
-        left = jnp.exp(-log_distance / self.tail_index[side])
+        left = xp.exp(-log_distance / self.tail_index[side])
         moved = ends[side] * (1 - left)
         return (
-            jnp.where(side, below + moved, below * left),
-            jnp.where(side, above * left, above + moved),
+            xp.where(side, below + moved, below * left),
+            xp.where(side, above * left, above + moved),
         )
 
     def rule(self, weights: Array) -> tuple[Array, Array]:
@@ -197,7 +206,8 @@ class Spline(NamedTuple):
 
     def _widths(self) -> Array:
         """With two empty cells past each end."""
-        return jnp.pad(jnp.diff(self.knots), 2)
+        xp = library(self)
+        return xp.pad(xp.diff(self.knots), 2)
 
     def _spans(self) -> Array:
         widths = self._widths()
@@ -205,30 +215,34 @@ class Spline(NamedTuple):
 
     def _locate(self, x: Array) -> tuple[Array, Array, Array]:
         """The cell, and the shares of it below and above x, or else the nearest end."""
+        xp = library(self)
         first, last = self._ends()
-        x = jnp.where(x < first, first, jnp.where(x > last, last, x))
+        x = xp.where(x < first, first, xp.where(x > last, last, x))
         cell = _cell_of(self.knots, x)
         start, end = self.knots[cell], self.knots[cell + 1]
-        width = jnp.where(end > start, end - start, 1)
-        return cell, jnp.where(end > start, (x - start) / width, 1), (end - x) / width
+        width = xp.where(end > start, end - start, 1)
+        return cell, xp.where(end > start, (x - start) / width, 1), (end - x) / width
 
     def _past_end(self, x: Array) -> tuple[Array, Array]:
         """Which tail x is in, and log(1 + distance / scale), which is 0 between the knots."""
+        xp = library(self)
         side = (x > self.knots[0]) * 1
         distance, scale = (2 * side - 1) * (x - self._ends()[side]), self.tail_scale[side]
         past = (distance > 0) & (scale > 0)
-        distance, scale = jnp.where(past, distance, 0), jnp.where(past, scale, 1)
-        return side, jnp.log(scale + distance) - jnp.log(scale)
+        distance, scale = xp.where(past, distance, 0), xp.where(past, scale, 1)
+        return side, xp.log(scale + distance) - xp.log(scale)
 
 
 def _at_ends(pair: Array, length: int) -> Array:
-    return jnp.concatenate([pair[:1], jnp.zeros(length - 2, pair.dtype), pair[1:]])
+    xp = library(pair)
+    return xp.concatenate([pair[:1], xp.zeros(length - 2, pair.dtype), pair[1:]])
 
 
 def _share(one: Array, other: Array) -> Array:
     """one / (one + other), and a half if both are 0."""
+    xp = library(one)
     total = one + other
-    return jnp.where(total > 0, one / jnp.where(total > 0, total, 1), 0.5)
+    return xp.where(total > 0, one / xp.where(total > 0, total, 1), 0.5)
 
 
 def _cell_of(edges: Array, x: Array) -> Array:
@@ -237,8 +251,9 @@ def _cell_of(edges: Array, x: Array) -> Array:
 
 def _running(pieces: Array, ends: Array) -> Array:
     """The mass before each knot: from the low end, and from the high."""
+    xp = library(pieces)
     masses = pieces[:, 0] + pieces[:, 1] + pieces[:, 2]
-    return jnp.cumsum(jnp.column_stack([ends, jnp.stack([masses, masses[::-1]])]), axis=1)
+    return xp.cumsum(xp.column_stack([ends, xp.stack([masses, masses[::-1]])]), axis=1)
 
 
 def _piece_pdf(masses: Any, t: Any) -> Array:

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxbern.distributions.bases import Cut
 from jaxbern.distributions.on_interval import IntervalMixture
 from jaxbern.domains.interval import Interval
-from jaxbern.numerics.arrays import Numbers
+from jaxbern.numerics.arrays import Numbers, library
 from jaxbern.numerics.records import Record, static
 from jaxbern.polynomials.bases import cdf_basis
 from jaxbern.polynomials.points import Point
@@ -64,7 +64,8 @@ class Whole(NamedTuple):
 
 def between(below: Array, above: Array) -> Array:
     """From the two tails at two ends, which are on the first axis, by the smaller ones."""
-    return jnp.maximum(jnp.where(below[0] < 0.5, below[1] - below[0], above[0] - above[1]), 0)
+    xp = library(below, above)
+    return xp.maximum(xp.where(below[0] < 0.5, below[1] - below[0], above[0] - above[1]), 0)
 
 
 class BetaComponents(Record):

@@ -70,9 +70,11 @@ def over_parts(values: jax.Array) -> jax.Array:
     return functools.reduce(jnp.add, jnp.unstack(values, axis=-1))
 
 
-def shifted(values: jax.Array, offset: jax.Array | int) -> jax.Array:
+def shifted(values: Numbers, offset: Numbers) -> Numbers:
     """The entries so many places further along the last axis, or at its end."""
     count = values.shape[-1]
+    if library(values, offset) is np:
+        return np.take(values, np.arange(count) + offset, axis=-1, mode="clip")
     before, after = (jnp.repeat(end, count, axis=-1) for end in (values[..., :1], values[..., -1:]))
     padded = jnp.concatenate([before, values, after], axis=-1)
     return jax.lax.dynamic_slice_in_dim(padded, jnp.maximum(count + offset, 0), count, -1)

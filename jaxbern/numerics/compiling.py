@@ -1,10 +1,12 @@
-"""`jit` for a function that users call with many different static arguments."""
+"""When to compile a function, and how long to keep its code."""
 
+import collections
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import numpy as np
 
 _KEPT = 48
 """A compiled fit holds up to 400 of the 65,530 memory maps that Linux gives a process."""
@@ -25,3 +27,14 @@ def jit_recent(first_static: int, kept: int = _KEPT) -> Callable[[Callable], Cal
         return call
 
     return decorate
+
+
+_calls: collections.Counter[Hashable] = collections.Counter()
+
+
+def count_call(arrays: Any, static: Hashable) -> int:
+    """How many calls, with this one, would have shared a compiled program."""
+    leaves, structure = jax.tree.flatten(arrays)
+    form = static, structure, *map(np.shape, leaves)
+    _calls[form] += 1
+    return _calls[form]

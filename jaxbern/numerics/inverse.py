@@ -11,9 +11,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from jaxbern.numerics.arrays import Numbers, library
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.sweep import factorise
 
@@ -56,15 +58,27 @@ def _all_at_once(function: Callable[[Array], Array], matrices: Array) -> Array:
     return jax.vmap(function)(matrices)
 
 
-@jax.custom_jvp
-def invert_definite(matrices: Array) -> Array:
+def invert_definite(matrices: Numbers) -> Numbers:
     """The inverses of positive definite matrices on the last two axes, and 0 for any other."""
+    if library(matrices) is not np:
+        return _invert_definite(matrices)
+    try:
+        np.linalg.cholesky(matrices)
+        return np.nan_to_num(np.linalg.inv(matrices), posinf=0, neginf=0)
+    except np.linalg.LinAlgError:
+        if matrices.ndim == 2:
+            return np.zeros_like(matrices)
+        return np.stack(list(map(invert_definite, matrices)))
+
+
+@jax.custom_jvp
+def _invert_definite(matrices: Array) -> Array:
     inverses = _inverses(matrices)
     return jnp.where(jnp.isfinite(inverses), inverses, 0.0)
 
 
-@invert_definite.defjvp
+@_invert_definite.defjvp
 @entry_point
 def _invert_definite_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    inverses = invert_definite(*primals)
+    inverses = _invert_definite(*primals)
     return inverses, -inverses @ tangents[0] @ inverses

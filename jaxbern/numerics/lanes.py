@@ -20,7 +20,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxbern.numerics.arrays import is_float, is_traced
+from jaxbern.numerics.arrays import is_float, is_traced, library
 from jaxbern.numerics.chunks import CPU_ELEMENTS, common_length, in_chunks, on_cpu
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.meshes import vary, varying_axes
@@ -36,6 +36,8 @@ def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]
 
 def when(needed: Array, work: Callable[[], Any], otherwise: Any) -> Any:
     """Inside `each_lane`: `work()` if `needed`. It runs only if a lane of the chunk needs it."""
+    if library(needed) is np:
+        return work() if needed else otherwise
     result = lax.cond(_in_any_lane(needed), work, lambda: otherwise)
     return jax.tree.map(functools.partial(jnp.where, needed), result, otherwise)
 
@@ -46,7 +48,7 @@ def seldom(needed: Array, work: Callable[..., Any], otherwise: Any, *args: Any) 
     def of_lane(needed: Array, otherwise: Any, args: Any) -> Any:
         return when(needed, lambda: work(*args), otherwise)
 
-    if not on_cpu():
+    if library(needed) is np or not on_cpu():
         return of_lane(needed, otherwise, args)
     return each_lane(of_lane, CPU_ELEMENTS)(needed, otherwise, args)
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbern.numerics.arrays import Numbers, is_float
+from jaxbern.numerics.arrays import Numbers, is_float, library
 
 COARSEST_GRID = 1e-4
 """The widest spacing of floats, as a share of a support's width, that still resolves it."""
@@ -84,5 +84,5 @@ def cast_floats(tree: Any, dtype: Any) -> Any:
 
 
 def widen(tree: Any) -> Any:
-    """`tree`, with all its arrays in float64. Only for use inside a lane."""
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float64), tree)
+    """`tree`, with all its arrays in float64. JAX's must be inside a lane."""
+    return jax.tree.map(lambda leaf: library(leaf).asarray(leaf, np.float64), tree)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxbern.numerics.arrays import Numbers, library
 from jaxbern.numerics.chunks import on_cpu
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.meshes import scan
@@ -39,8 +40,16 @@ def _sort_floats_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return jax.jvp(jnp.sort, primals, tangents)
 
 
+def search_sorted(
+    ordered: Numbers, values: Numbers, side: Literal["left", "right"] = "left"
+) -> Numbers:
+    """By NumPy, unless either array is JAX's."""
+    search = np.searchsorted if library(ordered, values) is np else _search_in_strides
+    return search(ordered, values, side)
+
+
 @functools.partial(jax.jit, static_argnames="side")
-def search_sorted(ordered: Array, values: Array, side: Literal["left", "right"] = "left") -> Array:
+def _search_in_strides(ordered: Array, values: Array, side: str) -> Array:
     """`jnp.searchsorted`, in a fifth of its kernels and half its time. NaN gives 0."""
     precedes, length = jnp.less if side == "left" else jnp.less_equal, len(ordered)
 
@@ -55,9 +64,10 @@ def search_sorted(ordered: Array, values: Array, side: Literal["left", "right"] 
 
 
 def interpolate(x: Array, knots: Array, values: Array) -> Array:
-    """`jnp.interp`, by that search."""
-    x = jnp.where(x < knots[0], knots[0], jnp.where(x > knots[-1], knots[-1], x))
+    """`interp`, by that search."""
+    xp = library(x, knots)
+    x = xp.where(x < knots[0], knots[0], xp.where(x > knots[-1], knots[-1], x))
     cell = search_sorted(knots[1:-1], x, side="right")
     width = knots[cell + 1] - knots[cell]
-    share = (x - knots[cell]) / jnp.where(width > 0, width, 1)
+    share = (x - knots[cell]) / xp.where(width > 0, width, 1)
     return values[cell] + share * (values[cell + 1] - values[cell])

@@ -3,7 +3,6 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,6 +11,8 @@ from jaxbern.methods.smooth.log_linear import Estimates, Start, fit_families, fi
 from jaxbern.methods.smooth.members import LARGE_SAMPLE, Members
 from jaxbern.methods.smooth.mixtures import fit_mixtures
 from jaxbern.methods.smooth.scales import Terms
+from jaxbern.numerics.arrays import library
+from jaxbern.numerics.either import log_sum_exp, softmax, special
 from jaxbern.numerics.lanes import seldom
 
 _PENALTY, _TEMPERATURE = 1.8, 2.2
@@ -33,10 +34,10 @@ def average(
     rows = evidence, Start(counts, _rough_logs(counts)), terms
     score, result = _averaged(usual, *rows)
     if fine is not None:
-        need = jnp.clip((result[-1] - _SIMPLE) / (_INTRICATE - _SIMPLE), 0, 1)
+        need = library(counts).clip((result[-1] - _SIMPLE) / (_INTRICATE - _SIMPLE), 0, 1)
         joins = (counts.sum() > LARGE_SAMPLE + 0.5) & (need > 0)
         other, second = seldom(joins, functools.partial(_averaged, fine), (score, result), *rows)
-        share = need * jax.nn.sigmoid(other - score)
+        share = need * special(score).expit(other - score)
         result = (1 - share) * result + share * second
     return result[:-1], result[-1]
 
@@ -45,24 +46,25 @@ def _averaged(
     members: Members, evidence: Evidence, start: Start, terms: Terms
 ) -> tuple[Array, Array]:
     """The logarithm of the members' total weight, and their average with its freedom last."""
+    xp = library(evidence)
     logs, freedom = _fit_members(evidence, start, terms, members)
     # As in the corrected AIC, a parameter costs more in a tiny sample.
     penalty = _PENALTY * freedom * (1 + freedom / start.counts.sum())
     scores = (evidence.log_likelihood(logs) - penalty) / _TEMPERATURE
-    sound = jnp.isfinite(scores)
-    scores, logs = jnp.where(sound, scores, -1e300), jnp.where(sound[:, None], logs, start.logs)
-    results = jnp.column_stack([jnp.exp(logs), jnp.where(sound, freedom, 0)])
-    return jax.nn.logsumexp(scores), jax.nn.softmax(scores) @ results
+    sound = xp.isfinite(scores)
+    scores, logs = xp.where(sound, scores, -1e300), xp.where(sound[:, None], logs, start.logs)
+    results = xp.column_stack([xp.exp(logs), xp.where(sound, freedom, 0)])
+    return log_sum_exp(scores), softmax(scores) @ results
 
 
 def _fit_members(evidence: Evidence, start: Start, terms: Terms, members: Members) -> Estimates:
     kinds = zip(members[:3], (fit_families, fit_processes, fit_mixtures), strict=True)
     fits = [fit_kind(evidence, start, terms, members) for listed, fit_kind in kinds if listed]
-    return jax.tree.map(lambda *each: jnp.concatenate(each), *fits)
+    return jax.tree.map(lambda *each: library(each).concatenate(each), *fits)
 
 
 def _rough_logs(counts: Array) -> Array:
     """A moving average of five bins, with one row and a 300th of the others spread evenly."""
     distance = abs(np.arange(len(counts)) - np.arange(len(counts))[:, None])
     blurred = np.maximum(3 - distance, 0) / 9 @ counts + (counts.sum() / 300 + 1) / len(counts)
-    return jnp.log(blurred / blurred.sum())
+    return library(counts).log(blurred / blurred.sum())

@@ -4,11 +4,12 @@ At each of several widths, the smoothed counts are compared with those that the 
 is scaled to them where they differ by more than chance allows, and left exactly as it is elsewhere.
 """
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.methods.smooth.mesh import CELLS
+from jaxbern.numerics.arrays import library
+from jaxbern.numerics.either import scan
 from jaxbern.numerics.lanes import seldom
 
 _WIDTHS = (32.0, 16.0, 8.0, 4.0, 2.0, 1.0)
@@ -37,10 +38,11 @@ _FREQUENCIES = np.pi * np.arange(CELLS + 1) / CELLS
 
 
 def add_details(probabilities: Array, counts: Array, variances: Array) -> Array:
-    widths, total = jnp.array(_WIDTHS)[:, None], counts.sum()
-    seen, spread = _window_sums(jnp.stack([counts, variances])[:, None], widths, widths)
+    xp = library(probabilities)
+    widths, total = xp.array(_WIDTHS)[:, None], counts.sum()
+    seen, spread = _window_sums(xp.stack([counts, variances])[:, None], widths, widths)
     # A heap can pass for an ordinary count by chance, so none is trusted more than the average.
-    dispersion = jnp.maximum(spread / seen, variances.sum() / total) * _MIRRORED
+    dispersion = xp.maximum(spread / seen, variances.sum() / total) * _MIRRORED
     trust = _compare(probabilities * total, widths, seen, dispersion, CELLS / widths)[1]
     levels = widths, seen, dispersion, 1 + CELLS / (widths + trust.sum(axis=1, keepdims=True))
     return seldom(trust.any(), _sweep, probabilities, probabilities, total, levels)
@@ -50,29 +52,33 @@ def _compare(
     means: Array, width: Array, seen: Array, dispersion: Array, windows: Array
 ) -> tuple[Array, Array]:
     """The log-ratios of the counts to the cells' `means`, and how far each is trusted."""
-    expected = _window_sums(means, jnp.hypot(width, _COUNTING_WIDTH), width)
-    log_ratio = jnp.log(seen / expected)
+    xp = library(means)
+    expected = _window_sums(means, xp.hypot(width, _COUNTING_WIDTH), width)
+    log_ratio = xp.log(seen / expected)
     deviance = 2 * (seen * log_ratio - seen + expected) / dispersion
-    worst = jnp.sqrt(2 * jnp.log(windows))
+    worst = xp.sqrt(2 * xp.log(windows))
     chance, clear = (worst + _CHANCE) ** 2, (worst + _CLEAR) ** 2
-    return log_ratio, jnp.clip((deviance - chance) / (clear - chance), 0, 1)
+    return log_ratio, xp.clip((deviance - chance) / (clear - chance), 0, 1)
 
 
 def _sweep(probabilities: Array, total: Array, levels: tuple[Array, ...]) -> Array:
+    xp = library(probabilities)
+
     def step(probabilities: Array, level: tuple[Array, ...]) -> tuple[Array, None]:
         log_ratio, trust = _compare(probabilities * total, *level)
-        probabilities *= jnp.exp(_blur(trust * log_ratio, level[0] / 2))
-        return probabilities / probabilities.sum(), None
+        scaled = probabilities * xp.exp(_blur(trust * log_ratio, level[0] / 2))
+        return scaled / scaled.sum(), None
 
-    return lax.scan(step, probabilities, tuple(jnp.tile(each, (_SWEEPS, 1)) for each in levels))[0]
+    return scan(step, probabilities, tuple(xp.tile(each, (_SWEEPS, 1)) for each in levels))[0]
 
 
 def _window_sums(values: Array, blur: Array, width: Array) -> Array:
     """Scaled so that the variance of a sum of Poisson counts is its mean."""
-    return jnp.maximum(_blur(values, blur), 0) * (2 * np.sqrt(np.pi) * width) + _SLACK
+    return library(values).maximum(_blur(values, blur), 0) * (2 * np.sqrt(np.pi) * width) + _SLACK
 
 
 def _blur(values: Array, width: Array) -> Array:
     """By a normal kernel, reflected in the ends."""
-    spectrum = jnp.fft.rfft(jnp.concatenate([values, values[..., ::-1]], axis=-1))
-    return jnp.fft.irfft(spectrum * jnp.exp(-((_FREQUENCIES * width) ** 2) / 2))[..., :CELLS]
+    xp = library(values)
+    spectrum = xp.fft.rfft(xp.concatenate([values, values[..., ::-1]], axis=-1))
+    return xp.fft.irfft(spectrum * xp.exp(-((_FREQUENCIES * width) ** 2) / 2))[..., :CELLS]

@@ -26,16 +26,22 @@ from jaxbern.distributions.spline_bernstein import SplineBernstein
 from jaxbern.domains.interval import Interval
 from jaxbern.methods.problem import IntervalProblem
 from jaxbern.methods.result import Fit, make_fit
+from jaxbern.methods.smooth.check import Misfit
 from jaxbern.methods.smooth.members import LARGE_SAMPLE
 from jaxbern.methods.smooth.mesh import CELLS, Support
 from jaxbern.methods.smooth.solution import Inputs, Settings, Solution, meet, solve
 from jaxbern.methods.smooth.steps import Recipe
 from jaxbern.numerics.arrays import Numbers, is_traced, on_host
+from jaxbern.numerics.compiling import count_call
 from jaxbern.numerics.lanes import each_lane, numpy_or_lanes
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 
 USUAL_ORDER, HIGHEST_ORDER = 256, 4096
 """The number of weights over a user's base, and the most that `max_order` may ask for."""
+
+FITS_IN_NUMPY = 500
+"""A plain call runs in NumPy until so many have had the same shapes. Compiled, it is five times as
+fast, but compiling takes as long as about twice so many calls."""
 
 _ELEMENTS = 50 * CELLS
 """About the size of one lane's largest array."""
@@ -101,7 +107,9 @@ class DefaultFit:
             refit=key is not None,
         )
         with jax.enable_x64():
-            solution, fit = _solve(inputs, settings, order, ends, domain.base, domain.status)
+            solution, misfit = _solve(inputs, settings)
+            rest = inputs.summary.on_bounds, ends, domain.base, domain.status
+            solution, fit = _describe(solution, misfit, *rest, order, settings.refit)
         return inputs, solution, fit
 
     @functools.cached_property
@@ -174,22 +182,38 @@ def _in_precision(
     return ends.astype(dtype), ends.mean(axis=0).astype(dtype)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _solve(
-    inputs: Inputs, settings: Settings, order: int, ends: Any, base: Any, status: Array
-) -> tuple[Solution, Fit]:
-    def one_lane(inputs: Inputs) -> Any:
-        return solve(inputs, settings), inputs.summary.on_bounds.astype(settings.dtype)
+def _solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
+    if is_traced(inputs) or count_call(inputs, settings) > FITS_IN_NUMPY:
+        return _solve_compiled(inputs, settings)
+    with np.errstate(all="ignore"):
+        return solve(jax.tree.map(np.asarray, inputs), settings)
 
-    (solution, misfit), on_bounds = each_lane(one_lane, _ELEMENTS)(inputs)
+
+@functools.partial(jax.jit, static_argnums=1)
+def _solve_compiled(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
+    return each_lane(functools.partial(solve, settings=settings), _ELEMENTS)(inputs)
+
+
+@functools.partial(jax.jit, static_argnames=("order", "refit"))
+def _describe(
+    solution: Solution,
+    misfit: Misfit,
+    on_bounds: Array,
+    ends: Any,
+    base: Any,
+    status: Array,
+    order: int,
+    refit: bool,
+) -> tuple[Solution, Fit]:
+    dtype = solution.log_likelihood.dtype
     kind = SplineBernstein if base is None else Bernstein
-    equal = jnp.full(order, 1 / order, settings.dtype)
+    equal = jnp.full(order, 1 / order, dtype)
     template = kind._from_fields(_values=equal, low=ends[0], high=ends[1], base=base)
     # A refit's counts are twice as noisy as they seem.
-    contradicts = (misfit.observed != misfit.fitted) & (not settings.refit)
+    contradicts = (misfit.observed != misfit.fitted) & (not refit)
     status = first_failure(status, contradicts * np.int32(Status.MISFIT))
     fit = _as_fit(template, solution, status)
-    return solution, dataclasses.replace(fit, boundary_mass=on_bounds, misfit=misfit)
+    return solution, dataclasses.replace(fit, boundary_mass=on_bounds.astype(dtype), misfit=misfit)
 
 
 @jax.jit

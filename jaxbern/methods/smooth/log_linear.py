@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.methods.smooth.evidence import Evidence
 from jaxbern.methods.smooth.members import Members
 from jaxbern.methods.smooth.scales import Terms
+from jaxbern.numerics.arrays import library
 from jaxbern.numerics.chunks import on_cpu
+from jaxbern.numerics.either import log_sum_exp, scan
 from jaxbern.numerics.inverse import invert_definite
 
 _FREE, _SHRUNKEN, _ABSENT = 0.25, 10.0, 1e9
@@ -62,7 +62,7 @@ def fit_processes(evidence: Evidence, start: Start, terms: Terms, members: Membe
     used, which = np.unique(scales, return_inverse=True)
     cosines = _cosines(terms.scales[used], terms.ranges[used], members.cosines)[which]
     offsets = terms.family_offsets[families]
-    designs = jnp.concatenate([terms.families[families, :2], cosines], axis=1)
+    designs = library(cosines).concatenate([terms.families[families, :2], cosines], axis=1)
     precisions = 1 / (variances + 1 / _ABSENT)
     return _posterior_modes(
         evidence, start.logs, offsets, designs, precisions, members.newton_steps
@@ -71,14 +71,15 @@ def fit_processes(evidence: Evidence, start: Start, terms: Terms, members: Membe
 
 def _cosines(scales: Array, ranges: Array, count: int) -> Array:
     """Shape (scales, count, bins), by Chebyshev's recurrence, which is far quicker than `cos`."""
-    unit = (scales - ranges[:, :1]) / (jnp.diff(ranges) + 1e-9)
-    first = jnp.cos(np.pi * jnp.clip((unit + _MARGIN) / (1 + 2 * _MARGIN), 0, 1))
+    xp = library(scales)
+    unit = (scales - ranges[:, :1]) / (xp.diff(ranges) + 1e-9)
+    first = xp.cos(np.pi * xp.clip((unit + _MARGIN) / (1 + 2 * _MARGIN), 0, 1))
 
     def advance(pair: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         return (pair[1], 2 * first * pair[1] - pair[0]), pair[1]
 
-    start = jnp.ones_like(first), first
-    return lax.scan(advance, start, length=count, unroll=not on_cpu())[1].swapaxes(0, 1)
+    start = xp.ones_like(first), first
+    return scan(advance, start, length=count, unroll=not on_cpu())[1].swapaxes(0, 1)
 
 
 def _posterior_modes(
@@ -95,21 +96,23 @@ def _posterior_modes(
     Newton's method is written as weighted least squares, so it can begin from the
     log-probabilities `start`, which need not be in the model.
     """
+    xp = library(start)
     precisions = np.pad(precisions, [(0, 0), (2, 0)], constant_values=_FREE)
     size, prior = evidence.counts.sum(), precisions[:, :, None] * np.eye(precisions.shape[1])
 
     def step(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         coefficients, logs = carry
-        information, pull = evidence.newton_terms(jnp.exp(logs), designs, logs - offsets)
+        information, pull = evidence.newton_terms(xp.exp(logs), designs, logs - offsets)
         covariance = invert_definite(information + prior)
-        goal = jnp.matvec(covariance, pull)
+        goal = xp.matvec(covariance, pull)
         trials = coefficients[:, None] + _LENGTHS[:, None] * (goal - coefficients)[:, None]
-        each = jax.nn.log_softmax(offsets[:, None] + trials @ designs)
-        merits = evidence.log_likelihood(each) - jnp.matvec(trials**2, precisions) / 2
-        best = jnp.argmax(merits + _TIE * size * _LENGTHS, axis=1)[:, None, None]
-        coefficients, logs = (jnp.take_along_axis(a, best, 1)[:, 0] for a in (trials, each))
-        return (coefficients, logs), jnp.sum(covariance * prior, axis=(1, 2))
+        each = offsets[:, None] + trials @ designs
+        each -= log_sum_exp(each)[..., None]
+        merits = evidence.log_likelihood(each) - xp.matvec(trials**2, precisions) / 2
+        best = xp.argmax(merits + _TIE * size * _LENGTHS, axis=1)[:, None, None]
+        coefficients, logs = (xp.take_along_axis(a, best, 1)[:, 0] for a in (trials, each))
+        return (coefficients, logs), xp.sum(covariance * prior, axis=(1, 2))
 
-    first = jnp.zeros(precisions.shape), jnp.broadcast_to(start, offsets.shape)
-    (_, logs), held_by_prior = lax.scan(step, first, length=steps)
+    first = xp.zeros(precisions.shape), xp.broadcast_to(start, offsets.shape)
+    (_, logs), held_by_prior = scan(step, first, length=steps)
     return Estimates(logs, precisions.shape[1] - held_by_prior[-1])

@@ -6,12 +6,12 @@ range is about one length long. The knots divide the integral of 1 / length equa
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.data.intervals import Intervals
-from jaxbern.numerics.arrays import SIDES, Numbers, shifted
+from jaxbern.numerics.arrays import SIDES, Numbers, library, shifted
+from jaxbern.numerics.either import scan
 from jaxbern.numerics.sorting import search_sorted
 
 CELLS = 512
@@ -74,33 +74,36 @@ class Extent(NamedTuple):
 
 
 def find_extent(data: Intervals, support: Support) -> Extent:
+    xp = library(data)
     lower, median, upper = data.quantiles(np.array([0.25, 0.5, 0.75]))
     first, last = data.lower[0], data.upper[-1]
-    room = jnp.minimum(support.high - support.low, 1 + abs(median)) / 4
-    spread = jnp.where(upper > lower, upper - lower, jnp.where(last > first, last - first, room))
+    room = xp.minimum(support.high - support.low, 1 + abs(median)) / 4
+    spread = xp.where(upper > lower, upper - lower, xp.where(last > first, last - first, room))
     return Extent(first, median, last, spread + 2 * _FLOATS_PER_CELL * support.resolution(median))
 
 
 def make_knots(data: Intervals, extent: Extent, support: Support, noise: float) -> Array:
     """`noise` multiplies the counts' variances, when a feature is told from chance."""
+    xp = library(data)
     first, median, last, spread = extent
-    distances = SIDES[:, None] * (jnp.stack([first, last, *support.targets]) - median)
-    farthest = jnp.max(jnp.where(jnp.isfinite(distances), distances, 0.0), axis=1)
+    distances = SIDES[:, None] * (xp.stack([first, last, *support.targets]) - median)
+    farthest = xp.max(xp.where(xp.isfinite(distances), distances, 0.0), axis=1)
     greatest = 1 / support.tiny
-    open_ends = jnp.clip(median + SIDES * (REACH * farthest + spread), -greatest, greatest)
-    bounds = jnp.stack([support.low, support.high])
-    start, end = jnp.where(jnp.isinf(bounds), open_ends, bounds)
-    x = jnp.concatenate([start[None], data.centres, end[None]])
+    open_ends = xp.clip(median + SIDES * (REACH * farthest + spread), -greatest, greatest)
+    bounds = xp.stack([support.low, support.high])
+    start, end = xp.where(xp.isinf(bounds), open_ends, bounds)
+    x = xp.concatenate([start[None], data.centres, end[None]])
     too_few = (data.size < _TOO_FEW) | (x[1] == x[-2])
-    lengths = jnp.where(too_few, _VAGUE * spread, 1 / (_inverse_lengths(data, noise) + 1e-300))
-    lengths = jnp.pad(lengths, 1, constant_values=np.inf)
-    lengths = jnp.maximum(lengths, _FLOATS_PER_CELL * CELLS * support.resolution(x))
+    lengths = xp.where(too_few, _VAGUE * spread, 1 / (_inverse_lengths(data, noise) + 1e-300))
+    lengths = xp.pad(lengths, 1, constant_values=np.inf)
+    lengths = xp.maximum(lengths, _FLOATS_PER_CELL * CELLS * support.resolution(x))
     knots, total = _divide(x, _graded(x, lengths))
-    return _smoothed(knots.at[0].set(start).at[-1].set(end), jnp.minimum(_ORDINARY / total, 1))
+    return _smoothed(xp.hstack([start, knots[1:-1], end]), xp.minimum(_ORDINARY / total, 1))
 
 
 def _inverse_lengths(data: Intervals, noise: float) -> Array:
     """At each interval."""
+    xp = library(data)
     size, count, centres, levels = data.size, len(data.mass), data.centres, data.levels
 
     def window(reach: Array | int) -> tuple[Array, Array, Array, Array]:
@@ -109,34 +112,35 @@ def _inverse_lengths(data: Intervals, noise: float) -> Array:
             [shifted(each, side * reach) for each in (centres, levels)] for side in (-1, 1)
         )
         wide = right > left
-        width, share = jnp.where(wide, right - left, 1.0), jnp.where(wide, above - below, 1.0)
+        width, share = xp.where(wide, right - left, 1.0), xp.where(wide, above - below, 1.0)
         return width, share, wide * share / width, (above + below) / 2
 
     def widen(carry: tuple[Array, Array], reach: Array) -> tuple[tuple[Array, Array], None]:
         (usual, features), (width, share, density, level) = carry, window(reach)
         # Equal steps in arcsin sqrt(level), which keep cells in the tails.
-        usual += (reach >= _STEADY) * density * lax.rsqrt(level * (1 - level) + 1 / size)
-        ratio = jnp.sqrt(window(2 * reach)[2] * width / share + 1e-12)
-        errors = (density > 0) * 2 * jnp.sqrt(size / noise * share) * abs(1 - ratio)
-        evidence = jnp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
-        return (usual, jnp.maximum(features, _FEATURE * evidence / width)), None
+        usual = usual + (reach >= _STEADY) * density / xp.sqrt(level * (1 - level) + 1 / size)
+        ratio = xp.sqrt(window(2 * reach)[2] * width / share + 1e-12)
+        errors = (density > 0) * 2 * xp.sqrt(size / noise * share) * abs(1 - ratio)
+        evidence = xp.clip((errors - _CHANCE) / (_CLEAR - _CHANCE), 0, 1) ** 2
+        return (usual, xp.maximum(features, _FEATURE * evidence / width)), None
 
-    usual, features = lax.scan(widen, (jnp.zeros(count),) * 2, jnp.asarray(_WINDOWS))[0]
+    usual, features = scan(widen, (xp.zeros(count),) * 2, xp.asarray(_WINDOWS))[0]
     usual /= np.pi * np.sum(_WINDOWS >= _STEADY)
     outermost = (centres == centres[0]) | (centres == centres[-1])
     edges = outermost * window(_STEADY)[2] * size / (_ROWS_AT_EDGE * CELLS)
-    return jnp.where(data.mass > 0, jnp.maximum(usual + features, edges), 0.0)
+    return xp.where(data.mass > 0, xp.maximum(usual + features, edges), 0.0)
 
 
 def _graded(x: Array, lengths: Array) -> Array:
     """The greatest lengths, up to these, whose slope is at most `_GRADING`."""
+    xp = library(x)
 
     def widen(lengths: Array, reach: Array) -> tuple[Array, None]:
-        others = jnp.clip(np.arange(len(x)) + SIDES[:, None] * reach, 0, len(x) - 1)
+        others = xp.clip(np.arange(len(x)) + SIDES[:, None] * reach, 0, len(x) - 1)
         offers = lengths[others] + _GRADING * SIDES[:, None] * (x[others] - x)
-        return jnp.minimum(lengths, jnp.minimum(*offers)), None
+        return xp.minimum(lengths, xp.minimum(*offers)), None
 
-    return lax.scan(widen, lengths, 2 ** jnp.arange((len(x) - 1).bit_length()))[0]
+    return scan(widen, lengths, 2 ** xp.arange((len(x) - 1).bit_length()))[0]
 
 
 def _divide(x: Array, lengths: Array) -> tuple[Array, Array]:
@@ -144,24 +148,26 @@ def _divide(x: Array, lengths: Array) -> tuple[Array, Array]:
 
     Between two points the length rises from each to a ridge, steeply if they are far apart.
     """
-    left, right, gaps = lengths[:-1], lengths[1:], jnp.diff(x)
-    needed = jnp.sqrt(((right - left) / jnp.where(gaps > 0, gaps, 1.0)) ** 2 + 1e-6)
-    slope = jnp.minimum(needed + 0.4 * _GRADING * gaps / jnp.minimum(left, right), _GRADING)
+    xp = library(x)
+    left, right, gaps = lengths[:-1], lengths[1:], xp.diff(x)
+    needed = xp.sqrt(((right - left) / xp.where(gaps > 0, gaps, 1.0)) ** 2 + 1e-6)
+    slope = xp.minimum(needed + 0.4 * _GRADING * gaps / xp.minimum(left, right), _GRADING)
     ridge = (left + right + slope * gaps) / 2
-    up, down = (jnp.log(ridge / each) / slope for each in (left, right))
-    running = jnp.cumsum(up + down)
+    up, down = (xp.log(ridge / each) / slope for each in (left, right))
+    running = xp.cumsum(up + down)
     goals = np.linspace(0, 1, CELLS + 1) * running[-1]
-    k = jnp.minimum(search_sorted(running, goals), len(running) - 1)
+    k = xp.minimum(search_sorted(running, goals), len(running) - 1)
     remaining = running[k] - goals
-    from_left = x[k] + left[k] * jnp.expm1(slope[k] * (up[k] + down[k] - remaining)) / slope[k]
-    from_right = x[k + 1] - right[k] * jnp.expm1(slope[k] * remaining) / slope[k]
-    return jnp.where(remaining > down[k], from_left, from_right), running[-1]
+    from_left = x[k] + left[k] * xp.expm1(slope[k] * (up[k] + down[k] - remaining)) / slope[k]
+    from_right = x[k + 1] - right[k] * xp.expm1(slope[k] * remaining) / slope[k]
+    return xp.where(remaining > down[k], from_left, from_right), running[-1]
 
 
 def _smoothed(knots: Array, share: Array) -> Array:
     """By this share of the full Hann window. They are reflected in the ends, which stay."""
+    xp = library(knots)
     distances = abs(np.arange(-_SMOOTHING, _SMOOTHING + 1)) / (_SMOOTHING + 1)
-    weights = 1 + jnp.cos(np.pi * jnp.minimum(distances / share, 1))
-    padded = jnp.pad(knots, _SMOOTHING, "reflect", reflect_type="odd")
+    weights = 1 + xp.cos(np.pi * xp.minimum(distances / share, 1))
+    padded = xp.pad(knots, _SMOOTHING, "reflect", reflect_type="odd")
     windows = padded[np.arange(len(weights))[:, None] + np.arange(len(knots))]
     return knots + weights / weights.sum() @ (windows - knots) * (np.arange(len(knots)) % CELLS > 0)

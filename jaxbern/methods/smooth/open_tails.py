@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.methods.smooth.pilot import Pilot
 from jaxbern.methods.smooth.tails import starting_heights
-from jaxbern.numerics.arrays import SIDES
+from jaxbern.numerics.arrays import SIDES, library
 from jaxbern.numerics.precision import TINY
 from jaxbern.solvers.simplex_qp import Rows
 
@@ -40,15 +40,16 @@ class Openness(NamedTuple):
 
 def _past(knots: Array, ends: Array) -> Array:
     """The share of each cell that lies outside each of two ends."""
-    ends = jnp.clip(ends, knots[0], knots[-1])[:, None]
-    below = jnp.clip((ends - knots[:-1]) / (jnp.diff(knots) + TINY), 0, 1)
-    return jnp.stack([below[0], 1 - below[1]])
+    xp = library(knots)
+    ends = xp.clip(ends, knots[0], knots[-1])[:, None]
+    below = xp.clip((ends - knots[:-1]) / (xp.diff(knots) + TINY), 0, 1)
+    return xp.stack([below[0], 1 - below[1]])
 
 
 def silent_cells(knots: Array, pilot: Pilot) -> Array:
     """For each side, the cells of an open tail, and those that truncation hid."""
     hidden = _past(knots, pilot.seen) > 0.5
-    return jnp.stack([(_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden])
+    return library(knots).stack([(_past(knots, pilot.open_starts) > 0.999) & ~hidden, hidden])
 
 
 def blend_tails(probabilities: Array, knots: Array, pilot: Pilot, silent: Array) -> Array:
@@ -57,32 +58,37 @@ def blend_tails(probabilities: Array, knots: Array, pilot: Pilot, silent: Array)
     Nothing there holds a member back, and one may rise again far out. The Pareto has the pilot's
     index, and the members' mass and starting height.
     """
-    heights = starting_heights(silent, probabilities / (jnp.diff(knots) + 1e-100))
+    xp = library(probabilities)
+    heights = starting_heights(silent, probabilities / (xp.diff(knots) + 1e-100))
     scale = ((silent * 1.0) @ probabilities + 1e-100) / (heights + 1e-100)
-    tails = pilot.tails._replace(scale=jnp.minimum(scale, _MOST_STRETCH * pilot.tails.scale))
-    own = abs(jnp.diff(tails.survival(SIDES[:, None] * (knots - tails.start[:, None]))))
-    return _reshape_tails(probabilities, jnp.sqrt(probabilities * own + TINY), silent)
+    tails = pilot.tails._replace(scale=xp.minimum(scale, _MOST_STRETCH * pilot.tails.scale))
+    own = abs(xp.diff(tails.survival(SIDES[:, None] * (knots - tails.start[:, None]))))
+    return _reshape_tails(probabilities, xp.sqrt(probabilities * own + TINY), silent)
 
 
 def _reshape_tails(probabilities: Array, shapes: Array, silent: Array) -> Array:
     """Each side's `silent` cells take their shape from `shapes`, and keep their total."""
-    shapes = jnp.where(silent, shapes, 0)
-    totals = jnp.where(silent, probabilities, 0).sum(axis=1, keepdims=True)
+    xp = library(probabilities)
+    shapes = xp.where(silent, shapes, 0)
+    totals = xp.where(silent, probabilities, 0).sum(axis=1, keepdims=True)
     shapes *= totals / (shapes.sum(axis=1, keepdims=True) + 1e-30)
-    return jnp.where(silent.any(axis=0), shapes.sum(axis=0), probabilities)
+    return xp.where(silent.any(axis=0), shapes.sum(axis=0), probabilities)
 
 
 def _log_survivals(probabilities: Array, silent: Array) -> Array:
     """Within each side's `silent` cells, at their centres, and 0 elsewhere."""
-    own = jnp.where(silent, probabilities, 0)
-    beyond = jnp.stack([jnp.cumsum(own[0]), lax.cumsum(own[1], reverse=True)]) - own / 2
+    xp = library(probabilities)
+    own = xp.where(silent, probabilities, 0)
+    beyond = xp.stack([xp.cumsum(own[0]), xp.cumsum(own[1, ::-1])[::-1]]) - own / 2
     relative = beyond / (own.sum(axis=1, keepdims=True) + 1e-30)
-    return jnp.log(jnp.where(silent, relative + 1e-30, 1))
+    return xp.log(xp.where(silent, relative + 1e-30, 1))
 
 
 def _with_hazard(probabilities: Array, silent: Array, factors: Array) -> Array:
     """With the hazard in each side's `silent` cells times a factor, and their total kept."""
-    shapes = probabilities * jnp.exp((factors - 1) * _log_survivals(probabilities, silent))
+    shapes = probabilities * library(probabilities).exp(
+        (factors - 1) * _log_survivals(probabilities, silent)
+    )
     return _reshape_tails(probabilities, shapes, silent)
 
 
@@ -92,9 +98,10 @@ def _toward_hazard(probabilities: Array, silent: Array, factor: Array) -> Array:
     Bands keep the sudden factor, since this one would leave them too narrow where the tail starts.
     The survival function S becomes (1 + (S^-onset - 1) / factor)^(-factor / onset).
     """
+    xp = library(probabilities)
     logs = _log_survivals(probabilities, silent)
-    log_rates = jnp.log(factor) - jnp.log1p((factor - 1) * jnp.exp(_ONSET * logs))
-    changes = jnp.exp((1 + factor / _ONSET) * log_rates + (factor - 1) * logs)
+    log_rates = xp.log(factor) - xp.log1p((factor - 1) * xp.exp(_ONSET * logs))
+    changes = xp.exp((1 + factor / _ONSET) * log_rates + (factor - 1) * logs)
     return _reshape_tails(probabilities, probabilities * (changes + _KEPT), silent)
 
 
@@ -103,9 +110,10 @@ def surprised(probabilities: Array, quiet: Array, surprise: Array) -> Array:
 
     `quiet` is from `silent_cells`. The likelihood does not change.
     """
-    (silent, hidden), factors = quiet, jnp.exp(_SURPRISE * surprise)[..., None]
+    xp = library(probabilities)
+    (silent, hidden), factors = quiet, xp.exp(_SURPRISE * surprise)[..., None]
     varied = _with_hazard(probabilities, silent, factors[0])
-    return varied * jnp.where(hidden, factors[1], 1).prod(0)
+    return varied * xp.where(hidden, factors[1], 1).prod(0)
 
 
 def bend_open_tails(weights: Array, places: Array, rows: Rows, openness: Openness) -> Array:

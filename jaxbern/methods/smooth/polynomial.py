@@ -2,11 +2,12 @@
 
 import functools
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy.special import betainc
 
+from jaxbern.numerics.arrays import library, without_derivative
+from jaxbern.numerics.either import scan
 from jaxbern.polynomials.binomials import MAX_ORDER
 
 EDGES = np.sin(np.linspace(0, np.pi / 2, 257)) ** 2
@@ -27,14 +28,15 @@ def bin_masses(order: int) -> np.ndarray:
 
 def nearest_weights(probabilities: Array, order: int) -> Array:
     """The weights of greatest likelihood for the bins' probabilities, by over-relaxed EM."""
+    xp = library(probabilities)
     masses, widths = bin_masses(order), np.diff(EDGES)
-    target = jnp.maximum(probabilities, 0) + _FLOOR * widths
+    target = xp.maximum(probabilities, 0) + _FLOOR * widths
 
     def step(weights: Array, _: None) -> tuple[Array, None]:
         ratios = masses @ (target / (weights @ masses))
-        return weights * ratios * jnp.sqrt(ratios), None
+        return weights * ratios * xp.sqrt(ratios), None
 
-    weights = lax.scan(step, masses @ (target / widths) / order, length=_EM_STEPS)[0]
+    weights = scan(step, masses @ (target / widths) / order, length=_EM_STEPS)[0]
     weights = weights / weights.sum() + _FLOOR / order
     return weights / weights.sum()
 
@@ -44,9 +46,10 @@ def order_needed(u: Array | np.ndarray, log_heights: Array, weights: Array) -> A
 
     That is what each component of an order gives, and mixing them adds nothing.
     """
-    u, log_heights, weights = lax.stop_gradient((jnp.asarray(u), log_heights, weights))
-    middles, scores = (u[1:] + u[:-1]) / 2, jnp.diff(log_heights) / (jnp.diff(u) + 1e-100)
+    xp = library(weights)
+    u, log_heights, weights = without_derivative((xp.asarray(u), log_heights, weights))
+    middles, scores = (u[1:] + u[:-1]) / 2, xp.diff(log_heights) / (xp.diff(u) + 1e-100)
     information = (
-        jnp.maximum(middles * (1 - middles), 0) * scores**2 @ jnp.minimum(weights[1:], weights[:-1])
+        xp.maximum(middles * (1 - middles), 0) * scores**2 @ xp.minimum(weights[1:], weights[:-1])
     )
-    return jnp.clip(jnp.round(1 + information), 1, MAX_ORDER).astype(np.int32)
+    return xp.clip(xp.round(1 + information), 1, MAX_ORDER).astype(np.int32)

@@ -7,12 +7,12 @@ they are for two near bounds, for one and for none.
 import enum
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.methods.smooth.mesh import Extent, Support
-from jaxbern.numerics.arrays import SIDES
+from jaxbern.numerics.arrays import SIDES, library
+from jaxbern.numerics.either import scan
 
 _NEAR = 8.0
 """A bound within so many interquartile ranges of the median shapes the density."""
@@ -84,30 +84,31 @@ class Terms(NamedTuple):
 
 def make_terms(x: Array, widths: Array, shares: Array, extent: Extent, support: Support) -> Terms:
     """At the bins' centres `x`, where the data have these positive `shares`."""
+    xp = library(x)
     near, distances = _distances_from_bounds(x, extent, support)
     linear = (x - extent.median) / extent.spread
     softened = distances[:, None] + _SOFTENING_BESIDE_BOUND
-    logs = jnp.log(softened)
+    logs = xp.log(softened)
     beside = near[0] * logs[0] - near[1] * logs[1], near[0] / softened[0] + near[1] / softened[1]
-    on_line = jnp.arcsinh(linear / _SOFTENING_ON_LINE), 1 / jnp.hypot(linear, _SOFTENING_ON_LINE)
-    warps, slopes = (jnp.where(near.any(), *pair) for pair in zip(beside, on_line, strict=True))
-    scales = jnp.vstack([warps, linear, np.linspace(-1, 1, len(x))])
-    offsets = jnp.log(jnp.vstack([slopes * widths, widths, jnp.ones(len(x))]))
+    on_line = xp.arcsinh(linear / _SOFTENING_ON_LINE), 1 / xp.hypot(linear, _SOFTENING_ON_LINE)
+    warps, slopes = (xp.where(near.any(), *pair) for pair in zip(beside, on_line, strict=True))
+    scales = xp.vstack([warps, linear, np.linspace(-1, 1, len(x))])
+    offsets = xp.log(xp.vstack([slopes * widths, widths, xp.ones(len(x))]))
 
     standard = _standardised(scales, shares)
     sharp, soft, _, gentle, plain, _ = standard
     # The sign must not be left to rounding when the data are symmetric.
-    leaning = jnp.where(standard**3 @ shares > 1e-9, 1.0, -1.0)
+    leaning = xp.where(standard**3 @ shares > 1e-9, 1.0, -1.0)
 
     def log_gamma(z: Array, rate: Array) -> Array:
-        return jnp.exp(-rate * z.clip(-_LARGEST_SCORE, _LARGEST_SCORE))
+        return xp.exp(-rate * z.clip(-_LARGEST_SCORE, _LARGEST_SCORE))
 
     low_log, high_log = logs[:, Scale.SHARP]
-    nearer = jnp.where(near[0], distances[0], distances[1])
+    nearer = xp.where(near[0], distances[0], distances[1])
     natural = [
-        [linear, jnp.hypot(linear, _ROUNDED_TIP), linear**2, gentle**3],
+        [linear, xp.hypot(linear, _ROUNDED_TIP), linear**2, gentle**3],
         [
-            jnp.where(near[0], low_log, high_log),
+            xp.where(near[0], low_log, high_log),
             linear,
             1 / (nearer + _INVERSE_SOFTENING),
             linear**2,
@@ -118,43 +119,45 @@ def make_terms(x: Array, widths: Array, shares: Array, extent: Extent, support: 
     soft_skewed = log_gamma(soft, _SOFT_SKEW * leaning[Scale.SOFT])
     table = {
         Family.NORMAL: (Scale.LINEAR, [linear, linear**2, gentle**3, gentle**4]),
-        Family.NATURAL: (Scale.LINEAR, list(jnp.array(natural)[near.sum()])),
+        Family.NATURAL: (Scale.LINEAR, list(xp.array(natural)[near.sum()])),
         Family.LOGNORMAL: (Scale.SHARP, [sharp, sharp**2, sharp**3, sharp**4]),
         Family.SOFT: (Scale.SOFT, [soft, soft**2, soft**3, soft**4]),
         Family.GENTLE: (Scale.LINEAR, [gentle, gentle**2, gentle**3, gentle**4]),
-        Family.HEAVY: (Scale.SOFT, [soft, jnp.hypot(soft, _ROUNDED_SOFT_TIP), soft**2, soft**3]),
+        Family.HEAVY: (Scale.SOFT, [soft, xp.hypot(soft, _ROUNDED_SOFT_TIP), soft**2, soft**3]),
         Family.SKEWED: (Scale.LINEAR, [linear, skewed, linear**2, gentle**3]),
         Family.SOFT_SKEWED: (Scale.SOFT, [soft, soft_skewed, soft**2, soft**3]),
     }
     measures, families = zip(*(table[family] for family in Family), strict=True)
-    ends = jnp.stack([extent.first, extent.last])
-    passed = jnp.clip((ends - x[:-1, None]) / (jnp.diff(x)[:, None] + 1e-300), 0, 1)
-    ranges = scales[:, :1] + jnp.diff(scales) @ passed
-    terms = _orthonormal(jnp.array(families), shares)
+    ends = xp.stack([extent.first, extent.last])
+    passed = xp.clip((ends - x[:-1, None]) / (xp.diff(x)[:, None] + 1e-300), 0, 1)
+    ranges = scales[:, :1] + xp.diff(scales) @ passed
+    terms = _orthonormal(xp.array(families), shares)
     return Terms(scales, ranges, offsets, terms, offsets[np.array(measures)])
 
 
 def _distances_from_bounds(x: Array, extent: Extent, support: Support) -> tuple[Array, Array]:
     """Whether each bound is near, and x's distances from them. A far one has a stand-in."""
-    bounds = jnp.stack([support.low, support.high])
+    xp = library(x)
+    bounds = xp.stack([support.low, support.high])
     near = SIDES * (bounds - extent.median) < _NEAR * extent.spread
-    bounds = jnp.where(near, bounds, x[np.array([0, -1])] + SIDES * extent.spread)
-    reaches = jnp.where(near, SIDES * (bounds - extent.median), 0.0)
-    unit = reaches.sum() / jnp.maximum(near.sum(), 1) + extent.spread / 100
-    return near, jnp.maximum(SIDES[:, None] * (bounds[:, None] - x) / unit, 0)
+    bounds = xp.where(near, bounds, x[np.array([0, -1])] + SIDES * extent.spread)
+    reaches = xp.where(near, SIDES * (bounds - extent.median), 0.0)
+    unit = reaches.sum() / xp.maximum(near.sum(), 1) + extent.spread / 100
+    return near, xp.maximum(SIDES[:, None] * (bounds[:, None] - x) / unit, 0)
 
 
 def _standardised(terms: Array, shares: Array) -> Array:
-    terms -= (terms @ shares)[..., None]
-    return terms * lax.rsqrt(terms**2 @ shares + 1e-100)[..., None]
+    centred = terms - (terms @ shares)[..., None]
+    return centred * (1 / library(terms).sqrt(centred**2 @ shares + 1e-100))[..., None]
 
 
 def _orthonormal(families: Array, shares: Array) -> Array:
     """By Gram and Schmidt."""
+    xp = library(families)
 
     def step(rest: Array, _: None) -> tuple[Array, Array]:
         own = _standardised(rest[:, 0], shares)
-        rest -= jnp.matvec(rest, own * shares)[..., None] * own[:, None]
-        return jnp.roll(rest, -1, axis=1), own
+        rest = rest - xp.matvec(rest, own * shares)[..., None] * own[:, None]
+        return xp.roll(rest, -1, axis=1), own
 
-    return lax.scan(step, families, length=families.shape[1])[1].swapaxes(0, 1)
+    return scan(step, families, length=families.shape[1])[1].swapaxes(0, 1)

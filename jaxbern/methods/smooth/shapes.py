@@ -6,6 +6,7 @@ from jax import Array
 
 from jaxbern.distributions.spline import Spline
 from jaxbern.methods.smooth.steps import to_spline
+from jaxbern.numerics.arrays import library
 
 _THINNING = 4
 """A shape keeps every fourth knot, since a projection's time grows as their number cubed."""
@@ -13,15 +14,16 @@ _THINNING = 4
 
 def coarsen(spline: Spline, centre: Array | None) -> Spline:
     """With fewer knots, which are symmetric about `centre` if there is one."""
+    xp = library(spline)
     knots, scale, index = spline.knots[::_THINNING], spline.tail_scale, spline.tail_index
     if centre is not None:
-        half = jnp.append(0.0, jnp.sort(abs(knots - centre))[2::2])
-        half = jnp.append(half[:-1], abs(knots[np.array([0, -1])] - centre).max())
-        knots = jnp.concatenate([centre - half[:0:-1], centre + half])
-        scale, index = jnp.where(scale > 0, half[-1], 0.0), jnp.full(2, index.max())
+        half = xp.append(0.0, xp.sort(abs(knots - centre))[2::2])
+        half = xp.append(half[:-1], abs(knots[np.array([0, -1])] - centre).max())
+        knots = xp.concatenate([centre - half[:0:-1], centre + half])
+        scale, index = xp.where(scale > 0, half[-1], 0.0), xp.full(2, index.max())
     below, above = spline.tails(knots)
-    masses = jnp.where(below[1:] < 0.5, jnp.diff(below), -jnp.diff(above))
-    return to_spline(knots, jnp.maximum(masses, 1e-200), scale, index)
+    masses = xp.where(below[1:] < 0.5, xp.diff(below), -xp.diff(above))
+    return to_spline(knots, xp.maximum(masses, 1e-200), scale, index)
 
 
 def highest(spline: Spline) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.constraints.constraint import Target
 from jaxbern.data.intervals import Intervals, Summary
@@ -23,6 +23,7 @@ from jaxbern.methods.smooth.mesh import Support
 from jaxbern.methods.smooth.open_tails import Openness
 from jaxbern.methods.smooth.rows import SmoothRows
 from jaxbern.methods.smooth.steps import FLOOR, Recipe, estimate, gather
+from jaxbern.numerics.arrays import library, on_host, without_derivative
 from jaxbern.numerics.precision import widen
 from jaxbern.numerics.sorting import interpolate
 from jaxbern.polynomials.evaluation import log_evaluate
@@ -75,6 +76,7 @@ class Solution(NamedTuple):
 
 def solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
     """Without the constraints; and where that contradicts the sample."""
+    xp = library(inputs.summary)
     (data, atoms, rest, _), support = inputs.summary, widen(inputs.support)
     incomplete = widen(inputs.incomplete)
     continuous: Spline | Array
@@ -82,26 +84,26 @@ def solve(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfit]:
         gathered = gather(inputs.summary, incomplete, support)
         spline, freedom = estimate(gathered, support, settings.recipe, settings.refit)
         pieces, ends = spline.pieces(spline.weights())
-        at_knots = jnp.cumsum(jnp.append(ends[0], sum(pieces.T)))
+        at_knots = xp.cumsum(xp.append(ends[0], sum(pieces.T)))
         cdf = interpolate(data.centres, spline.knots, at_knots)
         continuous = _fit_for_constraints(spline, gathered.layout, inputs, settings)
     else:
         lower, upper = widen(inputs.unit_ends)
-        support = support._replace(low=jnp.zeros(()), high=jnp.ones(()))
+        support = support._replace(low=xp.zeros(()), high=xp.ones(()))
         on_unit = inputs.summary._replace(intervals=data._replace(lower=lower, upper=upper))
         gathered = gather(on_unit, incomplete, support)
         spline, freedom = estimate(gathered, support, settings.recipe, settings.refit)
-        probabilities = jnp.diff(spline.cdf(jnp.asarray(polynomial.EDGES)))
+        probabilities = xp.diff(spline.cdf(xp.asarray(polynomial.EDGES)))
         continuous = polynomial.nearest_weights(probabilities, settings.polynomial_order)
-        cdf = unit.tails(continuous, _unit_centres(inputs))[0]
-    held = jnp.append(atoms.mass, jnp.where(rest > 0, rest, FLOOR))
-    misfit = find_misfit(*lax.stop_gradient((data, cdf)))
+        cdf = on_host(unit.tails(continuous, _unit_centres(inputs))[0])
+    held = xp.append(atoms.mass, xp.where(rest > 0, rest, FLOOR))
+    misfit = find_misfit(*without_derivative((data, cdf)))
     if incomplete is not None:
-        cover = jnp.column_stack(
+        cover = xp.column_stack(
             [incomplete.holds * (atoms.mass > 0), _within(continuous, incomplete.spans)]
         )
         held = self_consistent(held, cover, incomplete.spans.mass)
-        misfit = Misfit(*(jnp.where(incomplete.matters, 0, each) for each in misfit))
+        misfit = Misfit(*(xp.where(incomplete.matters, 0, each) for each in misfit))
     masses = PointMasses(atoms.values, held[:-1] / held.sum(), held[-1] / held.sum())
     solution = _described(continuous, masses, inputs, settings.dtype)
     openness = gathered.pilot and Openness(gathered.pilot.open_starts, gathered.layout.size)
@@ -141,23 +143,25 @@ def _fit_for_constraints(
     spline: Spline, layout: Intervals, inputs: Inputs, settings: Settings
 ) -> Spline:
     """With the knots and tails that they need, and with the knots in the result's precision."""
+    xp = library(spline)
     if settings.shaped:
         centre = widen(inputs.centre)
         if centre is None:
             centre = layout.quantiles(0.5)
         spline = shapes.coarsen(spline, centre if settings.symmetric else None)
-    index = jnp.minimum(spline.tail_index, _TAIL_MARGIN / jnp.array([1e-9, *inputs.powers]).max())
+    index = xp.minimum(spline.tail_index, _TAIL_MARGIN / xp.array([1e-9, *inputs.powers]).max())
     spline = spline._replace(knots=widen(_narrow(spline.knots, settings.dtype)), tail_index=index)
-    return spline._replace(log_heights=spline.log_heights - jnp.log(spline.weights().sum()))
+    return spline._replace(log_heights=spline.log_heights - xp.log(spline.weights().sum()))
 
 
 def _described(
     continuous: Spline | Array, masses: PointMasses, inputs: Inputs, dtype: np.dtype
 ) -> Solution:
+    xp = library(continuous)
     data, atoms, rest, _ = inputs.summary
     if isinstance(continuous, Spline):
         logs = continuous.log_prob(data.centres)
-        ends = jnp.where(
+        ends = xp.where(
             continuous.tail_scale > 0,
             data.centres[np.array([0, -1])],
             continuous.knots[np.array([0, -1])],
@@ -166,11 +170,11 @@ def _described(
         order = polynomial.order_needed(places, continuous.log_heights, continuous.weights())
     else:
         count = len(continuous)
-        logs = log_evaluate(Polynomial(continuous * count), _unit_centres(inputs))
-        logs += widen(inputs.base_logs)
-        order = polynomial.order_needed(np.linspace(0, 1, count), jnp.log(continuous), continuous)
-    total = jnp.where(rest > 0, data.mass @ (logs + jnp.log(masses.rest)), 0.0)
-    total += atoms.mass @ jnp.log(jnp.where(atoms.mass > 0, masses.probabilities, 1.0))
+        logs = on_host(log_evaluate(Polynomial(continuous * count), _unit_centres(inputs)))
+        logs = logs + widen(inputs.base_logs)
+        order = polynomial.order_needed(np.linspace(0, 1, count), xp.log(continuous), continuous)
+    total = xp.where(rest > 0, data.mass @ (logs + xp.log(masses.rest)), 0.0)
+    total += atoms.mass @ xp.log(xp.where(atoms.mass > 0, masses.probabilities, 1.0))
     if inputs.incomplete is not None:
         total += log_likelihood_of_spans(continuous, masses, widen(inputs.incomplete))
     return _narrow(Solution(continuous, masses, total, order), dtype)._replace(order=order)
@@ -179,21 +183,23 @@ def _described(
 def log_likelihood_of_spans(
     continuous: Spline | Array, masses: PointMasses, incomplete: Incomplete
 ) -> Array:
+    xp = library(continuous)
     spans, holds, _ = incomplete
-    chances = jnp.sum(holds * masses.probabilities, 1) + masses.rest * _within(continuous, spans)
-    return jnp.sum(spans.mass * jnp.log(chances + np.finfo(chances.dtype).tiny))
+    chances = xp.sum(holds * masses.probabilities, 1) + masses.rest * _within(continuous, spans)
+    return xp.sum(spans.mass * xp.log(chances + np.finfo(chances.dtype).tiny))
 
 
 def _within(continuous: Spline | Array, spans: Spans) -> Array:
     """The spans' probabilities."""
-    ends = jnp.stack([spans.lower, spans.upper])
-    finite = jnp.where(jnp.isinf(ends), 0, ends)
+    xp = library(continuous)
+    ends = xp.stack([spans.lower, spans.upper])
+    finite = xp.where(xp.isinf(ends), 0, ends)
     if isinstance(continuous, Spline):
         tails = continuous.tails(finite)
     else:
         tails = unit.tails(continuous, Point(finite.clip(0, 1), 1 - finite.clip(0, 1)))
     limits = zip((ends > 0, ends < 0), tails, strict=True)
-    return between(*(jnp.where(jnp.isinf(ends), *pair) for pair in limits))
+    return between(*(xp.where(xp.isinf(ends), *pair) for pair in limits))
 
 
 def _unit_centres(inputs: Inputs) -> Point:

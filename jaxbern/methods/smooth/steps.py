@@ -16,9 +16,8 @@ import functools
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxbern.data.intervals import Intervals, Summary
 from jaxbern.data.observed.spans import Incomplete, Spans
@@ -31,6 +30,8 @@ from jaxbern.methods.smooth.mesh import CELLS, Extent, Support
 from jaxbern.methods.smooth.open_tails import blend_tails, silent_cells, surprised
 from jaxbern.methods.smooth.pilot import Pilot, exact_counts, make_pilot
 from jaxbern.methods.smooth.scales import make_terms
+from jaxbern.numerics.arrays import library
+from jaxbern.numerics.either import scan
 from jaxbern.numerics.lanes import when
 
 FLOOR = 0.02
@@ -79,6 +80,7 @@ class Data(NamedTuple):
 
     def covering(self, knots: Array, count: int) -> Covering | None:
         """The spans on so many equal runs of cells."""
+        xp = library(knots)
         if self.pilot is None:
             return None
         spans, holds, _ = self.pilot.rows
@@ -87,9 +89,9 @@ class Data(NamedTuple):
             cells.locate(Spans(self.pilot.seen[0], self.pilot.seen[1], None), knots), count
         )
         return Covering.of(
-            jnp.vstack([cover, seen]),
-            jnp.append(spans.mass, _UNTRUNCATED * jnp.isfinite(self.pilot.seen).any()),
-            jnp.append(holds @ self.pilot.odds, 0),
+            xp.vstack([cover, seen]),
+            xp.append(spans.mass, _UNTRUNCATED * xp.isfinite(self.pilot.seen).any()),
+            xp.append(holds @ self.pilot.odds, 0),
         )
 
 
@@ -98,7 +100,7 @@ def gather(summary: Summary, incomplete: Incomplete | None, support: Support) ->
         return Data(summary.intervals, summary.intervals)
     pilot, matters = make_pilot(summary, incomplete, support), incomplete.matters
     size = max(len(pilot.intervals.mass), len(summary.intervals.mass))
-    choose = functools.partial(jax.tree.map, functools.partial(jnp.where, matters))
+    choose = functools.partial(jax.tree.map, functools.partial(library(summary).where, matters))
     layout = choose(pilot.intervals.padded(size), summary.intervals.padded(size))
     return Data(layout, choose(exact_counts(summary), summary.intervals), pilot)
 
@@ -121,7 +123,7 @@ def estimate(
     if data.pilot is not None:
         quiet = silent_cells(knots, data.pilot)
         blended = blend_tails(probabilities, knots, data.pilot, quiet[0])
-        tapered = jnp.where(quiet[0].any(axis=0), blended, tapered)
+        tapered = library(data).where(quiet[0].any(axis=0), blended, tapered)
         tapered = surprised(tapered, quiet, data.pilot.rows.surprise)
     return to_spline(knots, tapered, tail.scale, tail.far_index), freedom
 
@@ -134,25 +136,26 @@ def _averaged(
     Coarse intervals take two rounds. The first spreads each evenly, and counts too few rows to
     follow the steps that this makes. The second shares each out as the first estimate does.
     """
-    (layout, exact), widths = data[:2], jnp.diff(knots)
+    xp = library(knots)
+    (layout, exact), widths = data[:2], xp.diff(knots)
     total, spans = layout.mass.sum(), data.covering(knots, cells.BINS)
-    bin_widths, moments = cells.to_bins(jnp.stack([widths, widths * (knots[1:] + knots[:-1]) / 2]))
-    closed = jnp.zeros(0)
+    bin_widths, moments = cells.to_bins(xp.stack([widths, widths * (knots[1:] + knots[:-1]) / 2]))
+    closed = xp.zeros(0)
     if spans is not None and data.pilot is not None:
         lower, upper, mass = data.pilot.rows.spans
-        closed = jnp.append(jnp.where(jnp.isfinite(upper - lower), jnp.maximum(mass, 0), 0), 0)
+        closed = xp.append(xp.where(xp.isfinite(upper - lower), xp.maximum(mass, 0), 0), 0)
         spans = spans.stored()
     values = total**2 / (exact.mass @ exact.mass + closed @ closed + 1e-9)
-    most = jnp.where(closed.any(), jnp.minimum(layout.size, _MOST_IN_SPANS), layout.size)
-    capped = jnp.minimum(most, _STAIRCASE * values**3)
+    most = xp.where(closed.any(), xp.minimum(layout.size, _MOST_IN_SPANS), layout.size)
+    capped = xp.minimum(most, _STAIRCASE * values**3)
     ends, even = cells.locate(exact, knots), (_FEW / layout.size) ** 4 / cells.BINS
 
     def one_round(shape: Array, size: Array) -> tuple[Array, Array, Array]:
         counts = cells.expected_counts(exact, ends, shape + 1e-9)
         evidence = Evidence(cells.to_bins(counts[0]), spans)
         if spans is not None:
-            share = _SPREAD_ROWS / (jnp.sqrt(size) + _SPREAD_ROWS / _SPREAD_SHARE)
-            within = jnp.where(size > capped, cells.to_bins(shape), bin_widths / bin_widths.sum())
+            share = _SPREAD_ROWS / (xp.sqrt(size) + _SPREAD_ROWS / _SPREAD_SHARE)
+            within = xp.where(size > capped, cells.to_bins(shape), bin_widths / bin_widths.sum())
             evidence = evidence.sharing_out(closed * share, within)
         evidence = evidence.scaled(size / total)
         evidence = evidence._replace(counts=evidence.counts + even)
@@ -168,26 +171,27 @@ def _averaged(
     def step(last: Any, plan: tuple[Array, Array]) -> tuple[Any, None]:
         return when(plan[0], lambda: one_round(last[0], plan[1]), last), None
 
-    plans = jnp.stack([True, capped < most]), jnp.stack([capped, most])
-    return lax.scan(step, (jnp.ones(CELLS), jnp.ones((2, CELLS)), jnp.zeros(())), plans)[0]
+    plans = xp.stack([True, capped < most]), xp.stack([capped, most])
+    return scan(step, (xp.ones(CELLS), xp.ones((2, CELLS)), xp.zeros(())), plans)[0]
 
 
 def to_spline(knots: Array, probabilities: Array, tail_scale: Array, tail_index: Array) -> Spline:
     """The spline that gives the cells these positive probabilities, as nearly as it can."""
-    widths = jnp.diff(knots)
-    spline = Spline(knots, jnp.zeros(len(knots) + 1), tail_scale, tail_index)
-    areas = jnp.exp(spline.log_areas())
+    xp = library(knots)
+    widths = xp.diff(knots)
+    spline = Spline(knots, xp.zeros(len(knots) + 1), tail_scale, tail_index)
+    areas = xp.exp(spline.log_areas())
 
     def weights_of(heights: Array) -> Array:
         # An end's height goes on from the last two cells', by the half of a cell that is left.
         ends = heights[np.array([0, -1])]
-        ends *= jnp.sqrt(jnp.clip(ends / heights[np.array([1, -2])], 0.1, 10))
-        return jnp.concatenate([ends[:1], heights, ends[1:]]) * areas
+        ends *= xp.sqrt(xp.clip(ends / heights[np.array([1, -2])], 0.1, 10))
+        return xp.concatenate([ends[:1], heights, ends[1:]]) * areas
 
     def match(heights: Array, _: None) -> tuple[Array, None]:
         reached = spline.pieces(weights_of(heights))[0] @ np.ones(3)
         return heights * (probabilities / reached), None
 
     return spline.with_weights(
-        weights_of(lax.scan(match, probabilities / widths, length=_MATCHING_STEPS)[0])
+        weights_of(scan(match, probabilities / widths, length=_MATCHING_STEPS)[0])
     )

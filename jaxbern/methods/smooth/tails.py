@@ -7,15 +7,13 @@ lognormal's or a Weibull's.
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import ndtri
 
 from jaxbern.data.intervals import Intervals
 from jaxbern.methods.smooth.mesh import REACH, Extent, Support
-from jaxbern.numerics.arrays import SIDES
+from jaxbern.numerics.arrays import SIDES, library
+from jaxbern.numerics.either import for_each, softmax, special
 
 _INDICES = np.union1d(np.geomspace(0.1, 4, 20), [0.5, 1.0])[:, None]
 """Those that are weighed. Three times each is the lognormal's sigma, or 1 / the Weibull's shape."""
@@ -58,18 +56,19 @@ class Tails(NamedTuple):
 
 
 def find_tails(data: Intervals, knots: Array, extent: Extent, support: Support) -> Tails:
-    opened = jnp.isinf(jnp.stack([support.low, support.high]))
-    scale = jnp.where(opened, abs(knots[np.array([0, -1])] - extent.median), 0.0)
-    far_ends = SIDES * (jnp.stack([extent.last, extent.first]) - extent.median)
+    xp = library(knots)
+    opened = xp.isinf(xp.stack([support.low, support.high]))
+    scale = xp.where(opened, abs(knots[np.array([0, -1])] - extent.median), 0.0)
+    far_ends = SIDES * (xp.stack([extent.last, extent.first]) - extent.median)
     one_sided = far_ends > -_ONE_SIDED * extent.spread
-    size = (data.size + 2) * jnp.where(one_sided, 1.0, 0.5)
-    first = jnp.minimum(_MOST_SHARE, _GROWTH * size ** (-1 / 3))[:, None]
+    size = (data.size + 2) * xp.where(one_sided, 1.0, 0.5)
+    first = xp.minimum(_MOST_SHARE, _GROWTH * size ** (-1 / 3))[:, None]
     levels = first * (1 / size[:, None] / first) ** _STEPS
-    of_all = levels * jnp.where(one_sided, 1.0, 0.5)[:, None]
+    of_all = levels * xp.where(one_sided, 1.0, 0.5)[:, None]
     quantiles = data.quantiles(0.5 + SIDES[:, None] * (0.5 - of_all))
     distances = SIDES[:, None] * (quantiles - extent.median) - (one_sided * far_ends)[:, None]
-    logs = jnp.log(jnp.maximum(distances, 0) + 1e-200)
-    return Tails(scale, *jax.vmap(_index)(jnp.diff(logs), levels, size))
+    logs = xp.log(xp.maximum(distances, 0) + 1e-200)
+    return Tails(scale, *for_each(_index, xp.diff(logs), levels, size))
 
 
 def _index(rises: Array, levels: Array, size: Array) -> tuple[Array, Array]:
@@ -77,27 +76,29 @@ def _index(rises: Array, levels: Array, size: Array) -> tuple[Array, Array]:
 
     A rise over k rows is a sum of k spacings, and so nearly a gamma variable of shape k (Renyi).
     """
-    rarity = -jnp.log(jnp.append(levels, levels[-1] * _BEYOND))
-    pareto = jnp.diff(jnp.log(jnp.expm1(_INDICES * rarity)))
-    lighter = jnp.diff(jnp.stack([-ndtri(jnp.exp(-rarity)), jnp.log(rarity)]))[:, None]
-    curves = jnp.concatenate([pareto[None], 3 * _INDICES * lighter])
+    xp = library(rises)
+    rarity = -xp.log(xp.append(levels, levels[-1] * _BEYOND))
+    pareto = xp.diff(xp.log(xp.expm1(_INDICES * rarity)))
+    lighter = xp.diff(xp.stack([-special(rarity).ndtri(xp.exp(-rarity)), xp.log(rarity)]))[:, None]
+    curves = xp.concatenate([pareto[None], 3 * _INDICES * lighter])
     expected, slopes = curves[..., :-1], curves[..., -1] / -np.log(_BEYOND)
-    merits = (jnp.log(expected) + rises / expected) @ (size * jnp.diff(levels))
+    merits = (xp.log(expected) + rises / expected) @ (size * xp.diff(levels))
     heavy = _INDICES[:, 0] >= _LIMITS[:, None]
-    best, rival = (jnp.max(jnp.where(kept, merits[0], -np.inf), axis=1) for kept in (heavy, ~heavy))
+    best, rival = (xp.max(xp.where(kept, merits[0], -np.inf), axis=1) for kept in (heavy, ~heavy))
     # A far cluster makes one great rise. A power goes on rising among the last rows.
     outermost = rises[-3:].sum() / (rarity[-2] - rarity[-5])
-    clear = (outermost > _LIMITS / 4) & (best - jnp.maximum(rival, merits[1:].max()) > _CLEAR)
-    least, most = jnp.asarray(_ALLOWED)[jnp.where(clear[1], 2, clear[0])]
-    index = jnp.sum(jax.nn.softmax(merits, axis=None) * slopes) * size / (size + _LIGHT_PRIOR)
-    index = jnp.where(clear[0], index, jnp.minimum(index, _LEEWAY * outermost))
-    index = jnp.maximum(index, _INDICES[0, 0])
-    return jnp.clip(index, least, most), index
+    clear = (outermost > _LIMITS / 4) & (best - xp.maximum(rival, merits[1:].max()) > _CLEAR)
+    least, most = xp.asarray(_ALLOWED)[xp.where(clear[1], 2, clear[0])]
+    index = xp.sum(softmax(merits.ravel()) * slopes.ravel()) * size / (size + _LIGHT_PRIOR)
+    index = xp.where(clear[0], index, xp.minimum(index, _LEEWAY * outermost))
+    index = xp.maximum(index, _INDICES[0, 0])
+    return xp.clip(index, least, most), index
 
 
 def starting_heights(outer: Array, heights: Array) -> Array:
     """For each side, the height in the innermost of its `outer` cells."""
-    nearest = outer & ~jnp.stack([jnp.roll(outer[0], -1), jnp.roll(outer[1], 1)])
+    xp = library(outer)
+    nearest = outer & ~xp.stack([xp.roll(outer[0], -1), xp.roll(outer[1], 1)])
     return (nearest * 1.0) @ heights
 
 
@@ -107,21 +108,20 @@ def taper(probabilities: Array, knots: Array, extent: Extent, tails: Tails) -> A
     It falls at least as fast as the near power, and from where an open end's cells would stop, by
     the tail's own power as well.
     """
-    widths, centres = jnp.diff(knots), (knots[1:] + knots[:-1]) / 2
-    last = abs(jnp.stack([extent.first, extent.last]) - extent.median)[:, None]
-    last = jnp.where(extent.first < extent.last, last, extent.spread)
+    xp = library(probabilities)
+    widths, centres = xp.diff(knots), (knots[1:] + knots[:-1]) / 2
+    last = abs(xp.stack([extent.first, extent.last]) - extent.median)[:, None]
+    last = xp.where(extent.first < extent.last, last, extent.spread)
     distances, reach = SIDES[:, None] * (centres - extent.median), REACH * last + extent.spread
     past = (distances > last) & (distances.max(axis=1, keepdims=True) > (last + reach) / 2)
     height = starting_heights(past, probabilities / widths)
 
     def own(pair: Array) -> Array:
         """What belongs to each cell's own side."""
-        return jnp.where(centres < extent.median, pair[0], pair[1])
+        return xp.where(centres < extent.median, pair[0], pair[1])
 
     distance, offset = own(distances), 2 * extent.spread
-    farther = jnp.maximum((distance + offset) / (own(last) + offset), 1)
-    ceiling = own(height) * widths * jnp.exp(-(1 + 1 / own(tails.near_index)) * jnp.log(farther))
-    falling = jnp.exp(-jnp.log(jnp.maximum(distance / own(reach), 1)) / own(tails.far_index))
-    return jnp.where(
-        own(past), jnp.minimum(probabilities, ceiling) * falling + 1e-200, probabilities
-    )
+    farther = xp.maximum((distance + offset) / (own(last) + offset), 1)
+    ceiling = own(height) * widths * xp.exp(-(1 + 1 / own(tails.near_index)) * xp.log(farther))
+    falling = xp.exp(-xp.log(xp.maximum(distance / own(reach), 1)) / own(tails.far_index))
+    return xp.where(own(past), xp.minimum(probabilities, ceiling) * falling + 1e-200, probabilities)

@@ -35,7 +35,10 @@ class Run(Record):
     prior_only: bool = static(default=False)
     """Whether to draw independently from the prior. A kernel but NUTS needs a `from_prior`."""
 
-    def __call__(self, kernel: Any, key: Array, *arguments: Any) -> Chains:
+    def __call__(
+        self, kernel: Any, key: Array, *arguments: Any, start: Array | None = None
+    ) -> Chains:
+        """A kernel that has a potential and no model needs a `start` for each chain."""
         # NumPyro's own products would be in TF32 on a GPU.
         with jax.default_matmul_precision("highest"):
             if self.prior_only:
@@ -49,7 +52,9 @@ class Run(Record):
                 progress_bar=False,
             )
             mcmc.post_warmup_state = self.state
-            mcmc.run(key, *arguments)
+            if start is not None and self.chains == 1:
+                start = start[0]
+            mcmc.run(key, *arguments, init_params=start)
         diverging = mcmc.get_extra_fields(group_by_chain=True).get("diverging")
         return Chains(mcmc.get_samples(group_by_chain=True), diverging, mcmc.last_state)
 

@@ -24,7 +24,9 @@ def scan[State](
 ) -> tuple[State, Any]:
     """`lax.scan`. It is NumPy's if `start` and `items` are."""
     if library(start, items) is not np:
-        return lax.scan(jax.checkpoint(step, prevent_cse=False), start, items, length, unroll=unroll)
+        return lax.scan(
+            jax.checkpoint(step, prevent_cse=False), start, items, length, unroll=unroll
+        )
     leaves, structure = jax.tree.flatten(items)
     state, outputs = start, []
     for place in range(length or len(leaves[0])):

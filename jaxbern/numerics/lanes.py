@@ -38,7 +38,9 @@ def when(needed: Array, work: Callable[[], Any], otherwise: Any) -> Any:
     """Inside `each_lane`: `work()` if `needed`. It runs only if a lane of the chunk needs it."""
     if library(needed) is np:
         return work() if needed else otherwise
-    result = lax.cond(_in_any_lane(needed), jax.checkpoint(work, prevent_cse=False), lambda: otherwise)
+    result = lax.cond(
+        _in_any_lane(needed), jax.checkpoint(work, prevent_cse=False), lambda: otherwise
+    )
     return jax.tree.map(functools.partial(jnp.where, needed), result, otherwise)
 
 

@@ -52,17 +52,18 @@ def draw_dirichlet(key: Array, concentration: Array) -> Array:
 @jax.custom_jvp
 def draw_gamma(key: Array, shape: Array) -> Array:
     """One draw for each shape, which must be at least 1."""
+    # On a short last axis the compiler writes out the generator, which can take it seconds.
+    flat = shape.ravel()
 
     def redraw(state: tuple[Array, Array]) -> tuple[Array, Array]:
         key, first, second = jax.random.split(state[0], 3)
-        variate, log_weight = cubed_normal(
-            shape, jax.random.normal(first, shape.shape, shape.dtype)
-        )
-        rejected = jax.random.uniform(second, shape.shape, shape.dtype) >= jnp.exp(log_weight)
+        variate, log_weight = cubed_normal(flat, jax.random.normal(first, flat.shape, flat.dtype))
+        rejected = jax.random.uniform(second, flat.shape, flat.dtype) >= jnp.exp(log_weight)
         return key, jnp.where((state[1] < 0) & ~rejected, variate, state[1])
 
-    pending = jnp.where(jnp.isfinite(shape), -jnp.ones_like(shape), jnp.nan)
-    return while_loop(lambda state: jnp.any(state[1] < 0), redraw, (key, pending))[1]
+    pending = jnp.where(jnp.isfinite(flat), -jnp.ones_like(flat), jnp.nan)
+    drawn = while_loop(lambda state: jnp.any(state[1] < 0), redraw, (key, pending))[1]
+    return drawn.reshape(shape.shape)
 
 
 @draw_gamma.defjvp

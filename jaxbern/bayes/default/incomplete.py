@@ -10,6 +10,7 @@ from jaxbern.methods.smooth import open_tails
 from jaxbern.methods.smooth.evidence import Covering
 from jaxbern.methods.smooth.mesh import CELLS
 from jaxbern.methods.smooth.steps import Data
+from jaxbern.numerics.arrays import library
 
 _NEGLIGIBLE = 1e-30
 """Keeps the ratio of two shares finite where both underflow in float32."""
@@ -52,4 +53,4 @@ def set_spans(data: Data, knots: Array, shares: Array) -> SpanSetting | None:
 
 def _with_tails(cells: Array) -> Array:
     """The spline's own two tails go with the outer cells."""
-    return jnp.concatenate([cells[..., :1], cells, cells[..., -1:]], axis=-1)
+    return library(cells).concatenate([cells[..., :1], cells, cells[..., -1:]], axis=-1)

@@ -1,27 +1,19 @@
-"""The default posterior of one variable: f = f0 g(F0), where f0 is the default fit.
-
-log g is a Gaussian process, written in Legendre polynomials. The first two shift and scale the fit,
-and have a variance of 1 / M, as under the paper's prior. As in a Bernstein polynomial of order k,
-those of degree up to about sqrt(k) are free to follow the rows, and the rest are ever more damped.
-The least order grows with the fit's number of parameters, so the draws carry the fit's own
-uncertainty. A power of each open tail's probability carries that of the tail. Cosines in any
-valley carry that of its depth: it holds too little probability for the polynomials to resolve.
-"""
+"""The default posterior of one variable: from the fit, through the `process`, to densities."""
 
 import dataclasses
 import functools
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax import Array, lax
-from numpyro.infer import NUTS
+from jax import Array
 
-from jaxbern.bayes.chains import Chains, Run
-from jaxbern.bayes.default.incomplete import SpanSetting, set_spans
+from jaxbern.bayes.chains import Run
+from jaxbern.bayes.default.incomplete import set_spans
+from jaxbern.bayes.default.process import MAX_ORDER, Setting, sample_process
+from jaxbern.bayes.default.terms import make_terms
 from jaxbern.bayes.effort import require_memory
 from jaxbern.bayes.posterior import Posterior
 from jaxbern.data.observed.spans import Incomplete
@@ -35,58 +27,14 @@ from jaxbern.methods.smooth.estimator import DefaultFit
 from jaxbern.methods.smooth.mesh import CELLS
 from jaxbern.methods.smooth.solution import Inputs, Solution, log_likelihood_of_spans
 from jaxbern.methods.smooth.steps import gather
-from jaxbern.numerics.arrays import is_traced
+from jaxbern.numerics.arrays import is_traced, without_derivative
 from jaxbern.numerics.derivatives import constant
-from jaxbern.numerics.lanes import each_lane
-from jaxbern.numerics.precision import TINY, cast_floats, widen
+from jaxbern.numerics.lanes import numpy_or_lanes
+from jaxbern.numerics.precision import cast_floats, widen
 from jaxbern.polynomials.gammas import draw_gamma
-
-MAX_ORDER = 1000
-
-_DEGREES = np.arange(1, 41)
-
-_IN_LOGARITHM = np.sqrt(2 * _DEGREES + 1) / (_DEGREES * (_DEGREES + 1))
-_IN_LOGARITHM = -np.stack([(-1.0) ** _DEGREES, np.ones(len(_DEGREES))]) * _IN_LOGARITHM
-"""The orthonormal polynomials' coefficients in log u and in log(1 - u)."""
-
-_WAVES = np.arange(1, 21)
-"""The valleys' cosines, in half-turns across the bulk of the fit. Each has the variance of a
-polynomial of half its degree. With that of its whole degree, simultaneous bands covered two modes
-0.75 of the time."""
-
-_BULK = 0.01
-"""That bulk leaves out this share on each side."""
-
-_FREED = 0.3
-"""The least order is this times p (p + 1), for a fit with p parameters. More widens the bands, and
-adds noise to their middle."""
-
-_ORDER_DECAY = 3.0
-"""Above its least, the order has a Pareto prior of this index."""
-
-_ROUGHNESS = 0.75
-"""The variance of degree j falls as this power of k / (j (j + 1)). A slow fall gives the bands room
-for the fit's bias, while each degree moves the mean very little."""
-
-_TAIL_DEVIATION = 0.35
-"""Of the logarithm of a tail's power, under the prior."""
 
 _MOMENT_MARGIN = 0.95
 """A draw's tail index stays below this share of that at which the fit would lose a moment."""
-
-
-class Setting(NamedTuple):
-    """On the spline's components."""
-
-    shares: Array
-    terms: Array
-    """The polynomials, the valleys' cosines, and the two tails' logarithms. Their means are 0."""
-    residuals: Array
-    """Their sums over the exact rows."""
-    size: Array
-    least_order: Array
-    exact_size: Array
-    spans: SpanSetting | None
 
 
 def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterior:
@@ -95,10 +43,9 @@ def sample_one_variable(key: Array, estimator: DefaultFit, run: Run) -> Posterio
     if not is_traced(fit.status) and not fit.ok:
         raise ValueError(f"The fit that is the prior's base failed: {fit.message}.")
     inputs, base = constant((inputs, fit.density))
-    with jax.enable_x64():
-        setting, rows = _make_setting(base.base, inputs, lax.stop_gradient(solution.freedom))
+    setting, rows = _make_setting(base.base, inputs, without_derivative(solution.freedom))
     first, second = jax.random.split(key)
-    samples, diverging, state = _sample(first, setting, run)
+    samples, diverging, state = sample_process(first, setting, run)
     draws, status = _densities(second, base, setting, samples, rows), fit.status
     if estimator.problem.constraints:
         solution, fit = constant((solution, fit))
@@ -142,106 +89,24 @@ class _Rows(NamedTuple):
     incomplete: Incomplete | None
 
 
-@jax.jit
-def _make_setting(spline: Spline, inputs: Inputs, freedom: Array) -> tuple[Setting, _Rows]:
+@numpy_or_lanes
+def _make_setting(
+    xp: ModuleType, spline: Spline, inputs: Inputs, freedom: Array
+) -> tuple[Setting, _Rows]:
     dtype = spline.knots.dtype
-
-    def one_lane(*arrays: Any) -> Any:
-        spline, inputs, freedom = cast_floats(arrays, np.float64)
-        data = gather(inputs.summary, inputs.incomplete, widen(inputs.support))
-        (layout, exact), (_, atoms, rest, _) = data[:2], inputs.summary
-        pieces, ends = spline.pieces(spline.weights())
-        inner = pieces.sum(axis=1)
-        counts = cells.expected_counts(exact, cells.locate(exact, spline.knots), inner + 1e-12)[0]
-        shares = jnp.concatenate([ends[:1], inner, ends[1:]]) / (inner.sum() + ends.sum())
-        below, above = (lax.cumsum(shares, reverse=side) - shares / 2 for side in (False, True))
-        tails = jnp.log(jnp.stack([below, above]) + 1e-30) * (spline.tail_scale > 0)[:, None]
-        valleys = _valley_terms(inner / inner.sum(), jnp.diff(spline.knots), layout.size)
-        spans = set_spans(data, spline.knots, shares)
-        terms = jnp.concatenate([_legendre(below - above), valleys, tails])
-        terms -= (terms @ shares)[:, None]
-        scale = layout.size / layout.mass.sum()
-        setting = Setting(
-            shares,
-            terms,
-            terms @ jnp.pad(counts, 1) * scale,
-            layout.size,
-            _FREED * freedom * (freedom + 1),
-            counts.sum() * scale,
-            spans and spans._replace(mass=spans.mass * scale),
-        )
-        # A failed lane samples from a stand-in.
-        setting = jax.tree.map(lambda each: jnp.where(jnp.isfinite(each), each, False), setting)
-        setting = setting._replace(
-            size=jnp.maximum(setting.size, 1), least_order=jnp.maximum(setting.least_order, 1)
-        )
-        on_masses = jnp.append(atoms.mass, rest)
-        rows = _Rows(exact.centres, exact.mass * (rest > 0), on_masses, inputs.incomplete)
-        return cast_floats((setting, rows), dtype)
-
-    return each_lane(one_lane, CELLS * len(_DEGREES))(spline, inputs, freedom)
-
-
-def _legendre(x: Array) -> Array:
-    """Orthonormal on a uniform x in (-1, 1)."""
-
-    def advance(pair: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], Array]:
-        following = ((2 * j + 1) * x * pair[1] - j * pair[0]) / (j + 1)
-        return (pair[1], following), jnp.sqrt(2 * j + 1) * pair[1]
-
-    return lax.scan(advance, (jnp.ones_like(x), x), jnp.asarray(_DEGREES, float))[1]
-
-
-def _valley_terms(shares: Array, widths: Array, size: Array) -> Array:
-    """Cosines on a scale halfway between x and the cdf, times the depth below the peaks each side.
-
-    They are 0 for a fit with one mode. In a deep valley, they are nearly orthonormal.
-    """
-    in_bulk = abs(jnp.cumsum(shares) - shares / 2 - 0.5) < 0.5 - _BULK
-    heights = in_bulk * shares / (widths + TINY)
-    rim = jnp.minimum(lax.cummax(heights), lax.cummax(heights, reverse=True))
-    depth = (rim - heights) / (rim + TINY)
-    steps = in_bulk * jnp.sqrt(shares * widths)
-    steps /= steps.sum()
-    cosines = 2**0.5 * jnp.cos(np.pi * _WAVES[:, None] * (jnp.cumsum(steps) - steps / 2))
-    # Where no row is expected, the floor keeps a draw within a few times the fit.
-    crowding = shares / (steps + TINY) + len(_WAVES) / size
-    return jnp.pad(cosines * jnp.sqrt(depth / crowding), [(0, 0), (1, 1)])
-
-
-def _model(setting: Setting) -> None:
-    """The coordinates are scaled so that the posterior is nearly a standard normal."""
-    dtype = setting.size.dtype
-    zero, degrees = jnp.zeros((), dtype), np.append(_DEGREES, _WAVES / 2).astype(dtype)
-    concentration = numpyro.sample("concentration", dist.Gamma(zero + 2, zero + 1))
-    growth = numpyro.sample("growth", dist.Exponential(zero + _ORDER_DECAY))
-    order = jnp.minimum(setting.least_order * jnp.exp(growth), MAX_ORDER)
-    numpyro.deterministic("order", order)
-    power = numpyro.sample("power", dist.LogNormal(zero, zero + _TAIL_DEVIATION).expand([2]))
-    # What the data know of each coefficient, over what the prior does.
-    ratio = (order / (degrees * (degrees + 1))) ** _ROUGHNESS
-    ratio = ratio.at[:2].add(setting.size / concentration)
-    share = ratio / (1 + ratio)
-    own = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
-    own *= jnp.sqrt(share / setting.size)
-    # The free polynomials take back what a tail's power would do to the bulk of the data.
-    is_open = setting.terms[-2:, 0] != 0
-    own -= share * jnp.pad(((power - 1) * is_open) @ _IN_LOGARITHM.astype(dtype), (0, len(_WAVES)))
-    coefficients = numpyro.deterministic("coefficients", jnp.append(own, power - 1))
-    logs = coefficients @ setting.terms
-    excess = setting.shares @ (jnp.expm1(jnp.minimum(logs, 60)) - logs)
-    numpyro.factor(
-        "rows", coefficients @ setting.residuals - setting.exact_size * jnp.log1p(excess)
-    )
-    if setting.spans is not None:
-        numpyro.factor("spans", setting.spans.log_likelihood(logs - jnp.log1p(excess)))
-
-
-@jax.jit
-def _sample(key: Array, setting: Setting, run: Run) -> Chains:
-    start = numpyro.infer.init_to_uniform(radius=0.5)
-    kernel = NUTS(_model, adapt_mass_matrix=False, target_accept_prob=0.9, init_strategy=start)
-    return run(kernel, key, setting)
+    spline, inputs, freedom = cast_floats((spline, inputs, freedom), np.float64)
+    data = gather(inputs.summary, inputs.incomplete, widen(inputs.support))
+    (layout, exact), (_, atoms, rest, _) = data[:2], inputs.summary
+    pieces, ends = spline.pieces(spline.weights())
+    inner, scale = pieces.sum(axis=1), layout.size / layout.mass.sum()
+    counts = cells.expected_counts(exact, cells.locate(exact, spline.knots), inner + 1e-12)[0]
+    shares = xp.concatenate([ends[:1], inner, ends[1:]]) / (inner.sum() + ends.sum())
+    terms, spans = make_terms(spline, shares, layout.size), set_spans(data, spline.knots, shares)
+    spans = spans and spans._replace(mass=spans.mass * scale)
+    setting = Setting.of(shares, terms, xp.pad(counts, 1) * scale, layout.size, freedom, spans)
+    on_masses = xp.append(atoms.mass, rest)
+    rows = _Rows(exact.centres, exact.mass * (rest > 0), on_masses, inputs.incomplete)
+    return cast_floats((setting, rows), dtype)
 
 
 @jax.jit

@@ -77,7 +77,10 @@ class Setting(NamedTuple):
         # The rows know a tail's power by the part of it that the polynomials do not take back.
         ratio = _ratios(least_order * np.exp(1 / _ORDER_DECAY), size)
         left = terms[-2:] - _taken_back(terms, ratio / (1 + ratio)) @ terms[:-2]
-        stiffness = xp.sqrt(_TAIL_DEVIATION**-2 + left**2 @ counts)
+        information = left**2 @ counts
+        if spans is not None:
+            information += (left @ spans.within.T) ** 2 @ xp.maximum(spans.mass, 0)
+        stiffness = xp.sqrt(_TAIL_DEVIATION**-2 + information)
         own = cls(shares, terms, terms @ counts, size, least_order, counts.sum(), stiffness, spans)
         # A failed lane samples from a stand-in.
         own = jax.tree.map(lambda each: xp.where(xp.isfinite(each), each, False), own)

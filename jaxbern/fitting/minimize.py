@@ -24,6 +24,7 @@ from jaxbern.numerics.derivatives import constant
 from jaxbern.numerics.entry import entry_point
 from jaxbern.numerics.lanes import each_lane
 from jaxbern.numerics.precision import float_dtype
+from jaxbern.numerics.progress import compiled_progress
 from jaxbern.numerics.status import Status, first_failure, judge_targets
 from jaxbern.polynomials.lattices import count_components
 from jaxbern.solvers.descent import descend
@@ -47,6 +48,7 @@ def minimize(
     tolerance: float = 1e-6,
     start: ArrayLike | None = None,
     base: Base | None = None,
+    progress: bool = True,
 ) -> Fit:
     """The density of `order` that meets the constraints with the least `loss`.
 
@@ -61,6 +63,7 @@ def minimize(
         start: the first weights, which need not meet the constraints; equal ones by default.
         base: a NumPyro distribution f0, for densities f0(x) g(F0(x)). An unbounded support needs
             one, since there are no data to give it a scale.
+        progress: whether a long call counts its steps. It does not under `jit` or `vmap`.
 
     Returns:
         A `Fit` whose `objective` is the loss. If the gap stays open, it holds the best density
@@ -98,11 +101,11 @@ def minimize(
     rows, valid = constraint_set.rows(order)
     template = domain.template(listed=True)
     arguments = _read_loss(loss, template, count), rows, first, steps, tolerance
-    with jax.enable_x64():
+    shown = bool(progress) and not is_traced(arguments, template, jnp.zeros(()))
+    method = optimizer, parametrization == "softmax"
+    with compiled_progress(None, shown) as bar, jax.enable_x64():
         status = judge_targets(domain.status, valid)
-        fit = _minimize(
-            arguments, template, status, order, (optimizer, parametrization == "softmax")
-        )
+        fit = jax.block_until_ready(_minimize((*arguments, bar), template, status, order, method))
     if not is_traced(fit) and fit.status == Status.NOT_CONVERGED:
         warnings.warn(
             "minimize could not close the optimality gap. Raise steps or tolerance, and check "

@@ -1,6 +1,7 @@
 """The progress bar of a long plain call."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -21,13 +22,16 @@ _tickets = itertools.count(1)
 
 
 @contextlib.contextmanager
-def compiled_progress(steps: int, shown: bool) -> Iterator[np.int32 | None]:
-    """A ticket for `advance`, or None. It is an array, so that a new bar compiles nothing."""
+def compiled_progress(steps: int | None, shown: bool) -> Iterator[np.int32 | None]:
+    """A ticket for `advance`, or None. It is an array, so that a new bar compiles nothing.
+
+    With no number of `steps` the call may be short, so its count shows only after a while.
+    """
     if not shown:
         yield None
         return
     ticket = next(_tickets)
-    with tqdm(total=steps) as _bars[ticket]:
+    with tqdm(total=steps, delay=0 if steps else _PATIENCE, leave=bool(steps)) as _bars[ticket]:
         try:
             yield np.int32(ticket)
             jax.effects_barrier()
@@ -35,11 +39,11 @@ def compiled_progress(steps: int, shown: bool) -> Iterator[np.int32 | None]:
             del _bars[ticket]
 
 
-def advance(ticket: jax.Array) -> None:
-    """From compiled code, move a bar on by one step."""
-    jax.debug.callback(_advance, ticket)
+def advance(ticket: jax.Array, steps: int = 1) -> None:
+    """From compiled code, move a bar on."""
+    jax.debug.callback(functools.partial(_advance, steps), ticket)
 
 
-def _advance(ticket: np.ndarray) -> None:
+def _advance(steps: int, ticket: np.ndarray) -> None:
     if (bar := _bars.get(int(ticket))) is not None:
-        bar.update()
+        bar.update(steps)

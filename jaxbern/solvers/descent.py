@@ -9,6 +9,8 @@ import numpy as np
 import optax
 from jax import Array, lax
 
+from jaxbern.numerics.lanes import when
+from jaxbern.numerics.progress import advance
 from jaxbern.numerics.status import Status, first_failure
 from jaxbern.solvers.projection import project
 from jaxbern.solvers.revival import Loss, revive
@@ -43,12 +45,16 @@ def descend(
     start: Array,
     most_steps: Array,
     tolerance: Array,
+    bar: Array | None,
 ) -> tuple[Best, Array]:
-    """Let the optimiser run until it stalls, judge its best point and revive it, and repeat."""
+    """Let the optimiser run until it stalls, judge its best point and revive it, and repeat.
+
+    `bar` is a ticket from `compiled_progress`.
+    """
 
     def one_round(carry: tuple[Array, _Progress, int]) -> tuple[Array, _Progress, int]:
         weights, last, rounds = carry
-        this = _until_stalled(optimizer, softmax, loss, rows, weights, most_steps - last.steps)
+        this = _until_stalled(optimizer, softmax, loss, rows, weights, most_steps - last.steps, bar)
         first = jnp.where(rounds == 0, this.first_loss, last.first_loss)
         gap, weights = revive(loss, this.best.weights, rows)
         scale = jnp.minimum(abs(this.best.loss), first - this.best.loss)
@@ -73,7 +79,13 @@ def _no_progress(weights: Array) -> _Progress:
 
 
 def _until_stalled(
-    optimizer: Any, softmax: bool, loss: Loss, rows: Rows, weights: Array, most_steps: Array
+    optimizer: Any,
+    softmax: bool,
+    loss: Loss,
+    rows: Rows,
+    weights: Array,
+    most_steps: Array,
+    bar: Array | None,
 ) -> _Progress:
     optimizer = optax.with_extra_args_support(optimizer)
 
@@ -105,6 +117,8 @@ def _until_stalled(
             gradient, state, parameters, value=here, grad=gradient, value_fn=value
         )
         judged = steps % _PATIENCE == 0
+        if bar is not None:
+            when(judged & (steps > 0), lambda: advance(bar, _PATIENCE), None)
         stalled = judged & ~(mark - best.loss > _STALL * (first - best.loss))
         progress = _Progress(best, first, steps + 1, status)
         mark = jnp.where(judged, best.loss, mark)

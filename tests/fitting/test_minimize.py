@@ -73,3 +73,13 @@ def test_an_unbounded_support_takes_a_base(rng):
     assert_allclose(least.density.weights, jb.fit(x, order=5, **known).density.weights, atol=2e-3)
     with pytest.raises(ValueError, match="needs a base that sets its scale"):
         jb.minimize(lambda density: density.mean, 5, (0, np.inf))
+
+
+def test_a_long_call_counts_its_steps(capsys, monkeypatch):
+    counted = []
+    monkeypatch.setattr("jaxbern.numerics.progress._PATIENCE", 0)
+    monkeypatch.setattr("tqdm.std.tqdm.update", lambda bar, steps: counted.append(steps))
+    with pytest.warns(RuntimeWarning, match="optimality gap"):
+        jb.minimize(lambda density: density.variance, 5, (0, 1), (), optax.sgd(1e-3), steps=61)
+    assert sum(counted) == 60
+    assert "0it" in capsys.readouterr().err

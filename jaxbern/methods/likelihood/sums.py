@@ -98,7 +98,8 @@ def gram(data: Data, v: Array, atoms: Atoms, extra: Array | None) -> Array:
         root, table = jnp.sqrt(data.mass[block]), _table(data, atoms, block)
         table = table if extra is None else jnp.vstack([table, extra[block]])
         design = table * (root / v[block]) - 2 * root
-        return design @ design.T
+        # Under vmap, `design @ design.T` would store the transpose.
+        return jnp.inner(design, design)
 
     return _add_blocks(on_block, data)
 

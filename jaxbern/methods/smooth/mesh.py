@@ -169,5 +169,5 @@ def _smoothed(knots: Array, share: Array) -> Array:
     distances = abs(np.arange(-_SMOOTHING, _SMOOTHING + 1)) / (_SMOOTHING + 1)
     weights = 1 + xp.cos(np.pi * xp.minimum(distances / share, 1))
     padded = xp.pad(knots, _SMOOTHING, "reflect", reflect_type="odd")
-    windows = padded[np.arange(len(weights))[:, None] + np.arange(len(knots))]
-    return knots + weights / weights.sum() @ (windows - knots) * (np.arange(len(knots)) % CELLS > 0)
+    pulls = (weight * (padded[k : k + len(knots)] - knots) for k, weight in enumerate(weights))
+    return knots + sum(pulls) / weights.sum() * (np.arange(len(knots)) % CELLS > 0)

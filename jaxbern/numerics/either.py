@@ -30,7 +30,7 @@ def scan[State](
     leaves, structure = jax.tree.flatten(items)
     state, outputs = start, []
     for place in range(length or len(leaves[0])):
-        state, output = step(state, structure.unflatten([each[place] for each in leaves]))
+        state, output = step(state, jax.tree.unflatten(structure, [each[place] for each in leaves]))
         outputs.append(output)
     return state, jax.tree.map(lambda *each: np.array(each), *outputs)
 
@@ -64,7 +64,7 @@ def softmax(logs: Array) -> Array:
     return heights / heights.sum(axis=-1, keepdims=True)
 
 
-def stored(array: Array) -> Array:
+def stored(array: Numbers) -> Numbers:
     """Laid out in memory as it is shaped, where a transpose would be left as a view."""
     return np.ascontiguousarray(array) if library(array) is np else lax.optimization_barrier(array)
 

@@ -63,8 +63,8 @@ def invert_definite(matrices: Numbers) -> Numbers:
     if library(matrices) is not np:
         return _invert_definite(matrices)
     try:
-        np.linalg.cholesky(matrices)
-        return np.nan_to_num(np.linalg.inv(matrices), posinf=0, neginf=0)
+        pivots = np.linalg.cholesky(matrices)[..., -1:, -1:]
+        return np.where(np.isfinite(pivots), np.linalg.inv(matrices), 0.0)
     except np.linalg.LinAlgError:
         if matrices.ndim == 2:
             return np.zeros_like(matrices)

@@ -39,6 +39,15 @@ def test_the_interval_for_a_mean_is_the_usual_one(rng):
     assert_allclose(post.interval(lambda density: density.mean), expected, atol=0.06)
 
 
+def test_a_large_sample_with_an_open_tail_takes_short_trajectories(rng):
+    x = rng.lognormal(size=200_000)
+    post = jb.sample_posterior(KEY, x, (0, np.inf), **SHORT)
+    assert post._state.num_steps.max() < 32
+    share = np.mean(x < 1)
+    expected = share + 1.96 * np.sqrt(share * (1 - share) / len(x)) * np.array([-1, 1])
+    assert_allclose(post.interval(lambda density: density.cdf(1.0)), expected, atol=0.0015)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_intervals_for_a_far_quantile_of_a_power_tail_hold_it(rng):

@@ -72,6 +72,16 @@ def test_it_describes_the_sample(name, dtype, rng):
         assert_allclose(density.variance**0.5, x.std(), rtol=0.2)
 
 
+@pytest.mark.parametrize("name", KINDS)
+def test_the_compiled_fit_is_that_of_numpy(name, rng, monkeypatch):
+    support, draw = KINDS[name]
+    x, cdfs = draw(rng), []
+    for calls in (np.inf, 0):
+        monkeypatch.setattr("jaxbern.methods.smooth.estimator.FITS_IN_NUMPY", calls)
+        cdfs.append(jb.fit(x, support).density.cdf(cuts(x)))
+    assert_allclose(*cdfs, atol=1e-6)
+
+
 def random_sample(rng, n):
     """A mixture of up to four scales, poles and masses, on the half-line."""
     parts = []

@@ -1,10 +1,13 @@
 """The default fit, against kde1d."""
 
+from unittest import mock
+
 import jax
 import numpy as np
 from pyvinecopulib.core import Kde1d
 
 import jaxbern as jb
+from jaxbern.methods.smooth import estimator
 from scripts.benchmarks.timing import report, side_by_side
 
 
@@ -12,6 +15,11 @@ def kde1d(x, support):
     estimate = Kde1d(*(end if np.isfinite(end) else None for end in support))
     estimate.fit(x)
     return estimate
+
+
+def plain(x, support, fits_in_numpy):
+    with mock.patch.object(estimator, "FITS_IN_NUMPY", fits_in_numpy):
+        return jb.fit(x, support)
 
 
 def default_fit():
@@ -24,7 +32,8 @@ def default_fit():
         }
         for support, x in samples.items():
             calls = {
-                "jaxbern": lambda x=x, support=support: jb.fit(x, support),
+                "jaxbern, once compiled": lambda x=x, support=support: plain(x, support, 0),
+                "jaxbern, in NumPy": lambda x=x, support=support: plain(x, support, np.inf),
                 "kde1d": lambda x=x, support=support: kde1d(x, support),
             }
             report(f"The default fit, n = {n:,}, on {support}", side_by_side(calls, 2))

@@ -36,7 +36,7 @@ def room_to_compile():
 
 
 @pytest.fixture(
-    params=[np.float32, pytest.param(np.float64, marks=[pytest.mark.slow, pytest.mark.float64])],
+    params=[np.float32, pytest.param(np.float64, marks=pytest.mark.slow)],
     ids=["float32", "float64"],
 )
 def dtype(request):

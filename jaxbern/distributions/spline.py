@@ -29,7 +29,7 @@ def _elementwise(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def broadcasting(self: "Spline", *values: Any) -> Any:
         if not self.batch_shape:
-            return method(self, *values)
+            return method(*jax.tree.map(library(self, values).asarray, (self, *values)))
 
         def of_one(*leaves: Array) -> Any:
             return jnp.stack(jax.tree.leaves(method(Spline(*leaves[:4]), *leaves[4:])))

@@ -22,7 +22,10 @@ def scan[State](
     length: int | None = None,
     unroll: bool = False,
 ) -> tuple[State, Any]:
-    """`lax.scan`. It is NumPy's if `start` and `items` are."""
+    """`lax.scan`. It is NumPy's if `start` and `items` are.
+
+    A gradient computes each step again. Keeping its values would take a third more kernels.
+    """
     if library(start, items) is not np:
         return lax.scan(
             jax.checkpoint(step, prevent_cse=False), start, items, length, unroll=unroll

@@ -102,7 +102,7 @@ def _taken_back(terms: Array, share: Array) -> Array:
 
 @jax.custom_vjp
 def _combine(coefficients: Array, terms: Array, across: Array) -> Array:
-    """`across` is the transpose of `terms`. Stored so, it makes the gradient 25 times as fast."""
+    """`across` is the transpose of `terms`. A CPU multiplies faster by a stored one."""
     return coefficients @ terms
 
 
@@ -124,7 +124,8 @@ def _model(setting: Setting, across: Array) -> None:
     ratio = _ratios(order, setting.size / concentration)
     share = ratio / (1 + ratio)
     own = numpyro.sample("scaled", dist.Normal(zero, jnp.sqrt(1 + ratio)))
-    own = own * jnp.sqrt(share / setting.size) - (power - 1) @ _taken_back(setting.terms, share)
+    own *= jnp.sqrt(share / setting.size)
+    own -= jnp.matmul(power - 1, _taken_back(setting.terms, share), precision="highest")
     coefficients = numpyro.deterministic("coefficients", jnp.append(own, power - 1))
     logs = _combine(coefficients, setting.terms, across)
     excess = setting.shares @ (jnp.expm1(jnp.minimum(logs, 60)) - logs)

@@ -40,8 +40,8 @@ USUAL_ORDER, HIGHEST_ORDER = 256, 4096
 """The number of weights over a user's base, and the most that `max_order` may ask for."""
 
 FITS_IN_NUMPY = 500
-"""A plain call runs in NumPy until so many have had the same shapes. Compiled, it is five times as
-fast, but compiling takes as long as about twice so many calls."""
+"""A plain call runs in NumPy until so many have had the same shapes. Compiled, it is four or five
+times as fast, but compiling takes as long as about twice so many calls."""
 
 _ELEMENTS = 50 * CELLS
 """About the size of one lane's largest array."""

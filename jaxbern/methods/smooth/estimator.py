@@ -40,7 +40,7 @@ USUAL_ORDER, HIGHEST_ORDER = 256, 4096
 """The number of weights over a user's base, and the most that `max_order` may ask for."""
 
 FITS_IN_NUMPY = 500
-"""A plain call runs in NumPy until so many have had the same shapes. Compiled, it is four or five
+"""A plain call runs in NumPy until so many have had the same shapes. Compiled, it is about five
 times as fast, but compiling takes as long as about twice so many calls."""
 
 _ELEMENTS = 50 * CELLS

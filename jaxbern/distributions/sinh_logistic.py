@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from scipy.special import expit
 
 from jaxbern.numerics.arrays import Numbers, library
+from jaxbern.numerics.either import special
 
 
 class Bend(NamedTuple):
@@ -52,7 +51,7 @@ class SinhLogistic(NamedTuple):
     def tails(self, x: Numbers) -> tuple[Numbers, Numbers]:
         """The probabilities below and above x."""
         t = self._logit(x)[0]
-        sigmoid = expit if library(t) is np else jax.nn.sigmoid
+        sigmoid = special(t).expit
         return sigmoid(t), sigmoid(-t)
 
     def between(self, below: Numbers, above: Numbers) -> Numbers:

@@ -35,7 +35,10 @@ def each_lane(function: Callable[..., Any], elements: int) -> Callable[..., Any]
 
 
 def when(needed: Array, work: Callable[[], Any], otherwise: Any) -> Any:
-    """Inside `each_lane`: `work()` if `needed`. It runs only if a lane of the chunk needs it."""
+    """Inside `each_lane`: `work()` if `needed`. It runs only if a lane of the chunk needs it.
+
+    A gradient computes it again, since both branches would have to return the values that it kept.
+    """
     if library(needed) is np:
         return work() if needed else otherwise
     result = lax.cond(

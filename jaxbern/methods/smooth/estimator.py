@@ -40,8 +40,8 @@ USUAL_ORDER, HIGHEST_ORDER = 256, 4096
 """The number of weights over a user's base, and the most that `max_order` may ask for."""
 
 FITS_IN_NUMPY = 500
-"""A plain call runs in NumPy until so many have had the same shapes. Compiled, it is about five
-times as fast, but compiling takes as long as about twice so many calls."""
+"""So many plain calls with the same shapes run in NumPy. Compiled, a call is about five times as
+fast, but compiling takes as long as some hundreds of calls."""
 
 _ELEMENTS = 50 * CELLS
 """About the size of one lane's largest array."""
@@ -109,7 +109,7 @@ class DefaultFit:
         with jax.enable_x64():
             solution, misfit = _solve(inputs, settings)
             rest = inputs.summary.on_bounds, ends, domain.base, domain.status
-            solution, fit = _describe(solution, misfit, *rest, order, settings.refit)
+            solution, fit = _unconstrained_fit(solution, misfit, *rest, order, settings.refit)
         return inputs, solution, fit
 
     @functools.cached_property
@@ -195,7 +195,7 @@ def _solve_compiled(inputs: Inputs, settings: Settings) -> tuple[Solution, Misfi
 
 
 @functools.partial(jax.jit, static_argnames=("order", "refit"))
-def _describe(
+def _unconstrained_fit(
     solution: Solution,
     misfit: Misfit,
     on_bounds: Array,
